@@ -1,0 +1,43 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-semantic-interposition \
+    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+
+# A module is installed beside libsinew, as libsinew-NAME.so.
+MODULE_FLAGS = -module -avoid-version -no-undefined
+
+# Each folder's Makefile.inc adds to these.
+lib_LTLIBRARIES = libsinew.la
+noinst_LTLIBRARIES = libinternal.la
+libinternal_la_SOURCES =
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_LTLIBRARIES =
+check_PROGRAMS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE NEWS.md README.md docs scripts src/libsinew.map
+
+include_HEADERS = include/sinew.h
+pkgconfig_DATA = sinew.pc
+
+# libinternal is the whole library with nothing hidden, for the tests of its parts.
+libsinew_la_SOURCES =
+libsinew_la_LIBADD = libinternal.la -ldl
+libsinew_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+    -Wl,--version-script=$(srcdir)/src/libsinew.map -Wl,-z,nodelete
+EXTRA_libsinew_la_DEPENDENCIES = src/libsinew.map
+
+include src/Makefile.inc
+include src/boot/Makefile.inc
+include src/transport/ofi/Makefile.inc
+include src/transport/verbs/Makefile.inc
+include tools/Makefile.inc
+include examples/Makefile.inc
+include test/Makefile.inc
+include test/launch/Makefile.inc
+include test/transport/Makefile.inc
+include test/ofi/Makefile.inc
+include test/verbs/Makefile.inc
+include test/examples/Makefile.inc

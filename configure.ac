@@ -1,0 +1,29 @@
+AC_PREREQ([2.69])
+AC_INIT([Sinew], [0.1.0], [], [sinew])
+AC_CONFIG_SRCDIR([include/sinew.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "x$enable_werror" = xyes], [AC_SUBST([WERROR], [-Werror])])
+
+SINEW_DEPENDENCY([hwloc], [HWLOC], [hwloc >= 2.0], [binding ranks to cores], [required])
+SINEW_DEPENDENCY([libfabric], [LIBFABRIC], [libfabric >= 1.17], [the libfabric transports])
+SINEW_DEPENDENCY([verbs], [VERBS], [libibverbs librdmacm libmlx5], [InfiniBand and RoCE])
+SINEW_DEPENDENCY([pmix], [PMIX], [pmix >= 3.0], [starting under PMIx launchers])
+SINEW_DEPENDENCY([check], [CHECK], [check >= 0.15], [the tests])
+
+AC_CONFIG_FILES([Makefile sinew.pc])
+AC_OUTPUT
+
+AS_ECHO(["
+Sinew $PACKAGE_VERSION, to be installed in $prefix
+$sinew_summary"])

@@ -1,0 +1,202 @@
+/* Sinew: moves data between the processes of a job.  SPDX-License-Identifier: BSD-3-Clause
+ *
+ * Conventions
+ * - A call returns SINEW_OK or a negative code, and sinew_last_error() then names the cause.
+ * - Sizes and offsets count bytes. A buffer of no bytes may be NULL.
+ * - With a NULL `request` an operation blocks. Otherwise it returns at once, and `*request` is
+ *   NULL if it has already finished or failed.
+ * - Buffers and `status` are borrowed until the operation completes. Arrays of sizes, offsets and
+ *   iovecs are not needed after the call returns.
+ * - A call that fails with SINEW_ERR_ARGUMENT has had no effect.
+ * - Any thread may make any call at any time, except during and after sinew_finalize().
+ */
+#ifndef SINEW_H
+#define SINEW_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct sinew_config sinew_config;
+typedef struct sinew_comm sinew_comm;
+typedef struct sinew_request sinew_request;
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+enum {
+    SINEW_OK = 0,
+    SINEW_ERR_ARGUMENT = -1,    /* a bad rank, tag, pointer, type or the like */
+    SINEW_ERR_SETTING = -2,     /* a bad setting */
+    SINEW_ERR_MEMORY = -3,      /* out of memory */
+    SINEW_ERR_SYSTEM = -4,      /* the operating system refused something */
+    SINEW_ERR_LAUNCHER = -5,    /* the job could not be joined */
+    SINEW_ERR_TRANSPORT = -6,   /* a transport is absent or has failed */
+    SINEW_ERR_PEER = -7,        /* a rank that the operation needs has failed or left */
+    SINEW_ERR_TIMEOUT = -8,     /* not finished yet; the operation goes on */
+    SINEW_ERR_TRUNCATED = -9,   /* a message was larger than its receive buffer */
+    SINEW_ERR_MISMATCH = -10,   /* ranks disagree on the arguments of a collective */
+    SINEW_ERR_UNSUPPORTED = -11 /* not available in this build or on this machine */
+};
+
+/* A few words on a code. */
+const char *sinew_strerror(int code);
+
+/* This thread's last failure: cause, rank and remedy. Valid until the thread's next call. */
+const char *sinew_last_error(void);
+
+/* The version of the loaded library, as "major.minor.patch". */
+const char *sinew_version(void);
+
+/* ---- Settings -------------------------------------------------------------------------------- */
+
+/* A config overrides the SINEW_* variables. Names are in lower case, without the prefix. */
+int sinew_config_create(sinew_config **config);
+int sinew_config_set(sinew_config *config, const char *name, const char *value);
+void sinew_config_free(sinew_config *config);
+
+typedef struct {
+    const char *name;
+    const char *value; /* from the config, else the environment, else the default */
+    const char *default_value;
+    const char *help;
+    uint64_t reserved[4];
+} sinew_setting_info;
+
+typedef struct {
+    const char *name;
+    const char *device;  /* NULL where there is none */
+    const char *problem; /* why it cannot be used, or NULL */
+    uint64_t reserved[4];
+} sinew_transport_info;
+
+/* Call `visit` for each setting, or for each transport and device of this machine. `config` may be
+ * NULL, and `info` lasts only for the visit. Both fail on a bad setting. */
+int sinew_list_settings(const sinew_config *config,
+                        void (*visit)(const sinew_setting_info *info, void *user), void *user);
+int sinew_list_transports(const sinew_config *config,
+                          void (*visit)(const sinew_transport_info *info, void *user), void *user);
+
+/* ---- The job --------------------------------------------------------------------------------- */
+
+/* Joins the job that the launcher started, or makes a job of one rank. `config` may be NULL. Each
+ * call opens an independent context; all ranks open and finalize theirs in the same order. */
+int sinew_init(const sinew_config *config, sinew_comm **world);
+
+/* Delivers what was sent, drops what was not received, and frees the context with its requests.
+ * It may wait for the other ranks to finalize. */
+int sinew_finalize(sinew_comm *world);
+
+int sinew_rank(const sinew_comm *comm);
+int sinew_size(const sinew_comm *comm);
+
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+#define SINEW_FOREVER (-1)
+
+/* Returns the operation's result, frees the request and sets it to NULL. After SINEW_ERR_TIMEOUT it
+ * is still alive; a timeout of 0 only tests. A NULL `*request` counts as finished. */
+int sinew_wait(sinew_request **request, int timeout_ms);
+
+/* Waits for each of `requests`. Returns SINEW_ERR_TIMEOUT while any is unfinished, unless one has
+ * failed: then it returns the first failure. `results`, which may be NULL, gets each one's code. */
+int sinew_wait_all(sinew_request **requests, size_t count, int *results, int timeout_ms);
+
+/* ---- Tagged messages ------------------------------------------------------------------------- */
+
+#define SINEW_ANY_RANK (-1)
+#define SINEW_ANY_TAG UINT64_MAX /* the one tag that cannot be sent */
+
+typedef struct {
+    int source;
+    uint64_t tag;
+    size_t bytes; /* as sent, even if truncated */
+    uint64_t reserved[3];
+} sinew_status;
+
+/* A send is complete when its buffer is free again, which may take until it is received. Messages
+ * from one rank match in the order sent, and receives in the order posted. */
+int sinew_send(sinew_comm *comm, int to, uint64_t tag, const void *data, size_t bytes,
+               sinew_request **request);
+int sinew_sendv(sinew_comm *comm, int to, uint64_t tag, const struct iovec *pieces, size_t count,
+                sinew_request **request);
+
+/* `status` may be NULL. A message that does not fit fills the buffer, is consumed, and gives
+ * SINEW_ERR_TRUNCATED. */
+int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capacity,
+               sinew_status *status, sinew_request **request);
+int sinew_recvv(sinew_comm *comm, int from, uint64_t tag, const struct iovec *pieces, size_t count,
+                sinew_status *status, sinew_request **request);
+
+/* Receives a message of any size into new memory, which the caller passes to free(). `*data` is
+ * NULL for an empty message and after a failure. */
+int sinew_recv_alloc(sinew_comm *comm, int from, uint64_t tag, void **data, sinew_status *status,
+                     sinew_request **request);
+
+/* Waits for a message that a receive would match, and describes it without consuming it. */
+int sinew_probe(sinew_comm *comm, int from, uint64_t tag, sinew_status *status, int timeout_ms);
+
+/* ---- Collectives ----------------------------------------------------------------------------- */
+
+/* All ranks post a communicator's collectives in the same order, and they complete in that order.
+ * A rank that is sent a block of another size than it expects gets SINEW_ERR_MISMATCH, and the
+ * communicator stays usable. */
+
+/* As `send`: the input is in `recv`. */
+#define SINEW_IN_PLACE ((const void *)1)
+
+typedef uint32_t sinew_type;
+enum {
+    SINEW_INT8 = 1,
+    SINEW_INT16 = 2,
+    SINEW_INT32 = 3,
+    SINEW_INT64 = 4,
+    SINEW_UINT8 = 5,
+    SINEW_UINT16 = 6,
+    SINEW_UINT32 = 7,
+    SINEW_UINT64 = 8,
+    SINEW_FLOAT32 = 9,
+    SINEW_FLOAT64 = 10
+};
+
+typedef uint32_t sinew_op;
+enum {
+    SINEW_SUM = 1, /* integer sums and products wrap around */
+    SINEW_PRODUCT = 2,
+    SINEW_MIN = 3,
+    SINEW_MAX = 4,
+    SINEW_BIT_AND = 5, /* the bitwise operations take integers only */
+    SINEW_BIT_OR = 6,
+    SINEW_BIT_XOR = 7
+};
+
+/* Sends rank r the `send_bytes[r]` at `send + send_offsets[r]`, and receives from it likewise. NULL
+ * offsets mean packed in rank order. In place, the send arrays describe `recv` before the call. */
+int sinew_alltoallv(sinew_comm *comm, const void *send, const size_t *send_bytes,
+                    const size_t *send_offsets, void *recv, const size_t *recv_bytes,
+                    const size_t *recv_offsets, sinew_request **request);
+
+int sinew_barrier(sinew_comm *comm, sinew_request **request);
+
+int sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_request **request);
+
+/* In place, each rank's input is at its own position in `recv`. */
+int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
+                    sinew_request **request);
+
+/* `count` is in elements. Every rank gets the same bits, on every run with as many ranks. */
+int sinew_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+                    sinew_op op, sinew_request **request);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,20 @@
+/* Who is in the job, and a slow way for its ranks to talk before they have a fast one. */
+#pragma once
+
+#include "util/settings.h"
+
+#include <stddef.h>
+
+/* One context's membership of the job. All ranks make the same calls in the same order. */
+struct boot {
+    int rank;
+    int size;
+    /* Fills `all` with every rank's `bytes`, in rank order. */
+    int (*allgather)(struct boot *boot, const void *mine, void *all, size_t bytes);
+    /* Calls `meanwhile`, which may take a millisecond, until all ranks have arrived. */
+    int (*barrier)(struct boot *boot, void (*meanwhile)(void *user), void *user);
+    void (*leave)(struct boot *boot);
+};
+
+/* Finds the launcher from the environment. Without one, the job is this process alone. */
+int boot_join(const struct settings *settings, struct boot **boot);

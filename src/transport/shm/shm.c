@@ -1,0 +1,3 @@
+#include "transport/shm/shm.h"
+
+const struct provider shm_provider;

@@ -1,0 +1,205 @@
+#include "util/settings.h"
+
+#include "util/error.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define PREFIX "SINEW_"
+
+enum { NAME_MAX_BYTES = 64 };
+
+/* Each stores the value and returns NULL, or returns what it would have accepted. */
+typedef const char *parser(const char *text, void *value);
+
+static const char *parse_text(const char *text, void *value)
+{
+    size_t length = strlen(text);
+    if (length >= SETTING_TEXT_MAX) return "at most 1023 characters";
+    memcpy(value, text, length + 1);
+    return NULL;
+}
+
+static bool read_digits(const char *text, unsigned long long *number, char **rest)
+{
+    errno = 0;
+    *number = strtoull(text, rest, 10);
+    return isdigit((unsigned char)*text) && errno == 0;
+}
+
+static const char *parse_size(const char *text, void *value)
+{
+    static const char *const units[][3] = {
+        {"", "B", ""}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    unsigned long long number = 0;
+    char *unit = NULL;
+    bool valid = read_digits(text, &number, &unit);
+    unit += strspn(unit, " ");
+    for (size_t power = 0; valid && power < COUNT_OF(units); power++)
+        for (size_t i = 0; i < COUNT_OF(units[0]); i++)
+            if (strcasecmp(unit, units[power][i]) == 0 && number <= (SIZE_MAX / 2) >> 10 * power) {
+                *(setting_size *)value = number << 10 * power;
+                return NULL;
+            }
+    return "a whole number of bytes, with K, M or G if you like";
+}
+
+static const char *parse_number(const char *text, void *value)
+{
+    unsigned long long number = 0;
+    char *rest = NULL;
+    if (!read_digits(text, &number, &rest) || *rest || number > INT_MAX)
+        return "a whole number from 0 to 2147483647";
+    *(setting_number *)value = (int)number;
+    return NULL;
+}
+
+static const char *parse_flag(const char *text, void *value)
+{
+    static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *(setting_flag *)value = i % 2;
+            return NULL;
+        }
+    return "yes or no";
+}
+
+static const struct row {
+    const char *name;
+    parser *parse;
+    const char *fallback;
+    const char *help;
+    size_t offset;
+} rows[] = {
+#define SETTING(name, type, fallback, help)                                                        \
+    {#name, parse_##type, fallback, help, offsetof(struct settings, name)},
+#include "util/settings.def"
+#undef SETTING
+};
+
+struct sinew_config {
+    char *values[COUNT_OF(rows)];
+};
+
+static const char *variable_of(const struct row *row, char variable[NAME_MAX_BYTES])
+{
+    snprintf(variable, NAME_MAX_BYTES, PREFIX "%s", row->name);
+    for (char *c = variable; *c; c++) *c = (char)toupper((unsigned char)*c);
+    return variable;
+}
+
+static const char *text_of(const sinew_config *config, const struct row *row)
+{
+    char variable[NAME_MAX_BYTES];
+    const char *text = config ? config->values[row - rows] : NULL;
+    if (!text) text = secure_getenv(variable_of(row, variable));
+    return text && *text ? text : row->fallback;
+}
+
+static int store(const struct row *row, const char *text, struct settings *settings)
+{
+    char variable[NAME_MAX_BYTES];
+    const char *expected = row->parse(text, (char *)settings + row->offset);
+    if (!expected) return SINEW_OK;
+    return fail(SINEW_ERR_SETTING, "%s cannot be \"%.100s\": the setting %s takes %s",
+                variable_of(row, variable), text, row->name, expected);
+}
+
+static size_t edit_distance(const char *known, const char *given, size_t given_length)
+{
+    size_t cost[NAME_MAX_BYTES] = {0};
+    size_t length = strlen(known);
+    for (size_t k = 0; k <= length; k++) cost[k] = k;
+    for (size_t g = 0; g < given_length; g++) {
+        size_t diagonal = cost[0]++;
+        for (size_t k = 1; k <= length; k++) {
+            size_t replaced = diagonal + (known[k - 1] != tolower((unsigned char)given[g]));
+            diagonal = cost[k];
+            cost[k] = min_size(replaced, min_size(cost[k], cost[k - 1]) + 1);
+        }
+    }
+    return cost[length];
+}
+
+static const struct row *nearest_row(const char *name, size_t length)
+{
+    const struct row *nearest = rows;
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
+        if (edit_distance(row->name, name, length) < edit_distance(nearest->name, name, length))
+            nearest = row;
+    return nearest;
+}
+
+static void warn_of_unknown_variables(void)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (strncmp(*entry, PREFIX, strlen(PREFIX)) != 0) continue;
+        size_t length = strcspn(*entry, "=");
+        char known[NAME_MAX_BYTES];
+        variable_of(nearest_row(*entry + strlen(PREFIX), length - strlen(PREFIX)), known);
+        if (length != strlen(known) || memcmp(*entry, known, length) != 0)
+            warning("%.*s is not a setting; the nearest is %s", (int)length, *entry, known);
+    }
+}
+
+int settings_load(const sinew_config *config, struct settings *settings)
+{
+    int result = SINEW_OK;
+    warn_of_unknown_variables();
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        store(row, row->fallback, settings);
+        if (result == SINEW_OK) result = store(row, text_of(config, row), settings);
+    }
+    return result;
+}
+
+int sinew_config_create(sinew_config **config)
+{
+    if (!config) return fail(SINEW_ERR_ARGUMENT, "config is NULL");
+    *config = calloc(1, sizeof **config);
+    return *config ? SINEW_OK : fail_memory("a config");
+}
+
+int sinew_config_set(sinew_config *config, const char *name, const char *value)
+{
+    if (!config || !name || !value)
+        return fail(SINEW_ERR_ARGUMENT, "the config, name or value is NULL");
+    const struct row *row = nearest_row(name, strlen(name));
+    if (strcasecmp(row->name, name) != 0)
+        return fail(SINEW_ERR_SETTING, "\"%.100s\" is not a setting; the nearest is \"%s\"", name,
+                    row->name);
+    struct settings trial;
+    int result = *value ? store(row, value, &trial) : SINEW_OK;
+    if (result != SINEW_OK) return result;
+    char *copy = strdup(value);
+    if (!copy) return fail_memory("a setting");
+    free(config->values[row - rows]);
+    config->values[row - rows] = copy;
+    return SINEW_OK;
+}
+
+void sinew_config_free(sinew_config *config)
+{
+    for (size_t i = 0; config && i < COUNT_OF(rows); i++) free(config->values[i]);
+    free(config);
+}
+
+int sinew_list_settings(const sinew_config *config,
+                        void (*visit)(const sinew_setting_info *info, void *user), void *user)
+{
+    if (!visit) return fail(SINEW_ERR_ARGUMENT, "visit is NULL");
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
+        visit(&(sinew_setting_info){.name = row->name,
+                                    .value = text_of(config, row),
+                                    .default_value = row->fallback,
+                                    .help = row->help},
+              user);
+    struct settings settings;
+    return settings_load(config, &settings);
+}
