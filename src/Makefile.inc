@@ -1,14 +1,84 @@
 libinternal_la_SOURCES += \
+    src/coll/allgather/allgather.c \
+    src/coll/allreduce/allreduce.c \
+    src/coll/alltoallv/alltoallv.c \
+    src/coll/barrier/barrier.c \
+    src/coll/bcast/bcast.c \
+    src/coll/collective.c \
+    src/coll/collective.h \
+    src/coll/host/board.c \
+    src/coll/host/board.h \
+    src/coll/host/exchange.c \
+    src/coll/host/exchange.h \
+    src/coll/messages.c \
+    src/coll/messages.h \
+    src/coll/placement.c \
+    src/coll/placement.h \
+    src/coll/reduction.c \
+    src/coll/reduction.h \
+    src/core/buffer.c \
+    src/core/buffer.h \
+    src/core/comm.c \
+    src/core/comm.h \
+    src/core/context.c \
+    src/core/context.h \
+    src/core/credit.c \
+    src/core/credit.h \
+    src/core/idle.c \
+    src/core/idle.h \
+    src/core/outbox.c \
+    src/core/outbox.h \
+    src/core/packet.h \
+    src/core/peer.c \
+    src/core/peer.h \
+    src/core/progress.c \
+    src/core/progress.h \
+    src/core/request.c \
+    src/core/request.h \
+    src/job/agree.c \
+    src/job/agree.h \
+    src/job/job.c \
+    src/job/roll.c \
+    src/job/roll.h \
+    src/job/routes.c \
+    src/job/routes.h \
+    src/p2p/arrival.c \
+    src/p2p/arrival.h \
+    src/p2p/match.c \
+    src/p2p/match.h \
+    src/p2p/message.h \
+    src/p2p/p2p.c \
+    src/p2p/p2p.h \
+    src/p2p/receive.c \
+    src/p2p/receive.h \
+    src/p2p/send.c \
+    src/p2p/send.h \
+    src/p2p/tagged.c \
     src/transport/catalog.c \
     src/transport/catalog.h \
+    src/transport/shm/layout.h \
+    src/transport/shm/reader.c \
+    src/transport/shm/reader.h \
+    src/transport/shm/segment.c \
+    src/transport/shm/segment.h \
     src/transport/shm/shm.c \
     src/transport/shm/shm.h \
+    src/transport/shm/sockets.c \
+    src/transport/shm/sockets.h \
+    src/transport/shm/state.h \
+    src/transport/shm/writer.c \
+    src/transport/shm/writer.h \
     src/transport/transport.h \
     src/util/clock.h \
     src/util/compiler.h \
+    src/util/copy.h \
     src/util/error.c \
     src/util/error.h \
+    src/util/handles.c \
+    src/util/handles.h \
     src/util/list.h \
+    src/util/lock.c \
+    src/util/lock.h \
     src/util/module.c \
     src/util/module.h \
     src/util/pool.c \

@@ -1,3 +1,87 @@
 #include "transport/shm/shm.h"
 
-const struct provider shm_provider;
+#include "transport/shm/reader.h"
+#include "transport/shm/segment.h"
+#include "transport/shm/sockets.h"
+#include "transport/shm/writer.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+/* Address space for what the layers above share besides the arena, and for peers that join later.
+ */
+#define SPARE_SEGMENT (16 * MIB)
+
+static void shm_close(struct transport *transport)
+{
+    struct shm *shm = shm_of(transport);
+    sockets_close(shm);
+    segment_destroy(shm);
+    free(shm);
+}
+
+static int shm_attend(struct transport *transport)
+{
+    struct shm *shm = shm_of(transport);
+    int happened = sockets_attend(shm);
+    reader_review(shm);
+    return happened;
+}
+
+static char *shm_map(struct link *link)
+{
+    return channel_of(link)->peer_segment;
+}
+
+static const struct transport_ops shm_ops = {
+    .close = shm_close,
+    .connect = sockets_connect,
+    .disconnect = sockets_disconnect,
+    .send = writer_send,
+    .progress = reader_progress,
+    .attend = shm_attend,
+    .arm = reader_arm,
+    .share = segment_share,
+    .map = shm_map,
+    .wake = writer_wake,
+};
+
+static int shm_open_transport(const struct transport_params *params, struct transport **transport)
+{
+    struct shm *shm = malloc(sizeof *shm);
+    if (!shm) return fail_memory("a transport");
+    *shm = (struct shm){
+        .transport = {.ops = &shm_ops, .descriptor = -1, .max_payload = MAX_PAYLOAD},
+        .up = params->up,
+        .owner = params->owner,
+        .secret = params->secret,
+        .memory = -1,
+        .listener = -1,
+    };
+    list_init(&shm->watched);
+    list_init(&shm->unwatched);
+    list_init(&shm->sockets);
+
+    size_t bytes = SPARE_SEGMENT + params->settings->arena_size + WIDE_SPOOLS * WIDE_SPOOL +
+                   params->host_size * (sizeof(struct ring) + NARROW_SPOOL);
+    int result = segment_create(shm, bytes);
+    if (result == SINEW_OK) result = sockets_listen(shm);
+    if (result == SINEW_OK)
+        *transport = &shm->transport;
+    else
+        shm_close(&shm->transport);
+    return result;
+}
+
+static void shm_list(const char *name, const struct settings *settings, transport_visitor *visit,
+                     void *user)
+{
+    struct transport *transport = NULL;
+    struct transport_params params = {.name = name, .settings = settings, .host_size = 1};
+    bool usable = shm_open_transport(&params, &transport) == SINEW_OK;
+    if (usable) shm_close(transport);
+    visit(&(sinew_transport_info){.name = name, .problem = usable ? NULL : sinew_last_error()},
+          user);
+}
+
+const struct provider shm_provider = {.open = shm_open_transport, .list = shm_list};

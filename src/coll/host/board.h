@@ -1,0 +1,74 @@
+/* The shared memory through which a communicator's ranks on one host run collectives.
+ *
+ * Work goes in rounds. In each, every rank writes one cell for every other, even an empty one, and
+ * reads theirs. So a rank that has finished a round knows that all have finished the round before,
+ * and two sets of cells and two halves of the arena recycle with no acknowledgements. A rank writes
+ * only to its own segment. */
+#pragma once
+
+#include "coll/collective.h"
+
+enum { BOARD_CELL_BYTES = 2 * CACHE_LINE, BOARD_INLINE = BOARD_CELL_BYTES - 16 };
+
+struct board_cell {
+    /* The round's number times two, plus one if the writer needs another round. Stored last. */
+    _Alignas(BOARD_CELL_BYTES) atomic_uint stamp;
+    uint32_t signature;
+    uint64_t bytes; /* of the whole block */
+    union {
+        char data[BOARD_INLINE];
+        struct {
+            uint64_t offset;    /* of this round's piece, in the writer's segment */
+            uint32_t piece;     /* its length, */
+            atomic_uint staged; /* and how much of it is there so far */
+        };
+    };
+};
+
+/* To and from one other rank of the host. */
+struct lane {
+    struct board_cell *out;      /* two each, by the round's parity */
+    const struct board_cell *in; /* after setup */
+    const char *segment;
+    struct peer *peer;
+    int rank;
+    int local_rank;
+
+    /* The exchange under way. */
+    const char *source;
+    size_t source_bytes;
+    size_t unsent;
+    char *sink; /* NULL to discard */
+    size_t unreceived;
+    size_t taken; /* of this round's piece */
+
+    uint64_t cells_offset; /* in its segment; 0 if it has no room */
+};
+
+enum board_state { BOARD_NEW, BOARD_SETTING_UP, BOARD_READY, BOARD_ABSENT, BOARD_BROKEN };
+
+struct board {
+    enum board_state state;
+    uint32_t round;
+    struct transport *shm;
+    size_t arena;      /* an offset in this rank's segment */
+    size_t half_bytes; /* what one round can stage */
+    uint64_t cells_offset;
+    struct peer *broken_by;
+    int lane_count;
+    struct lane **unread; /* in this round */
+    struct lane lanes[];  /* for the local ranks after this one, round the ring */
+};
+
+int board_create(sinew_comm *comm);
+void board_destroy(sinew_comm *comm);
+
+bool board_set_up(struct collective *collective);
+
+/* Sets the board up on first use, with the host's other ranks: false until that is done. If one of
+ * them has no room, all find it BOARD_ABSENT and use messages. */
+static inline bool board_prepare(struct collective *collective)
+{
+    return likely(collective->comm->collectives->board->state >= BOARD_READY) ||
+           board_set_up(collective);
+}

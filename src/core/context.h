@@ -1,0 +1,109 @@
+/* One sinew_init(): its transports, its peers and the lock over all of it. */
+#pragma once
+
+#include "core/packet.h"
+#include "util/list.h"
+#include "util/lock.h"
+#include "util/pool.h"
+
+struct peer;
+
+/* Only ever moves forward. */
+enum peer_state {
+    PEER_OPEN,
+    PEER_CLOSING, /* finalizing: receives nothing more, but still delivers its tagged messages */
+    PEER_LEFT,    /* has sent everything */
+    PEER_LOST,
+};
+
+typedef void packet_handler(struct peer *peer, const struct header *header, const void *payload,
+                            size_t bytes);
+
+/* Work that progress resumes on every turn. `step` returns whether it got anywhere, and may remove
+ * its own task. */
+struct task {
+    struct list link;
+    bool (*step)(struct task *task);
+};
+
+/* Told, from progress, each time a peer's state moves on. */
+struct peer_watcher {
+    struct list link;
+    void (*changed)(struct peer_watcher *watcher, struct peer *peer);
+};
+
+/* A transport, and where each peer is on it. */
+struct route {
+    struct transport *transport; /* NULL if the job does without */
+    char *addresses;
+    size_t address_bytes;
+};
+
+/* What waiting has learnt about the machine, and who sleeps. */
+struct idleness {
+    bool crowded; /* other processes want this core */
+    unsigned yields;
+    long switches;
+    int sleepers;
+    bool roused;
+    int alarm; /* an eventfd that ends the sleepers' sleep */
+};
+
+struct context {
+    struct lock lock;
+    struct route shm;
+    struct route network;
+    struct list tasks;
+    struct list backlogged; /* peers with something in their outbox */
+    struct list changed;    /* peers whose watchers have yet to be told */
+    bool satisfied;         /* progress has finished a request that a thread waits for */
+    bool stirred;           /* something in the backlog has gone out in part */
+    unsigned turns;
+    int64_t next_attendance;
+    struct idleness idleness;
+
+    enum peer_state state; /* what the peers are told of this process */
+    peer_id self;
+    peer_id peer_count;
+    peer_id lost_count;
+    struct peer **peers; /* each NULL until first used */
+    int *host_of;        /* by peer; hosts are numbered from 0 */
+    struct list comms;
+    struct list watchers;
+    packet_handler *handlers[PACKET_KINDS];
+
+    size_t first_credit; /* what each peer starts with, in each class */
+    size_t spare_credit; /* the rest of the budget, for peers that ask */
+
+    struct pool requests;
+    struct pool notices;  /* control packets that could not go at once */
+    struct list failures; /* the texts of failed requests */
+
+    /* The state of the layers above. */
+    struct p2p *p2p;
+
+    struct settings settings;
+    struct boot *boot;
+};
+
+int context_create(const struct settings *settings, peer_id self, peer_id peer_count,
+                   struct context **created);
+
+/* Closes the transports, so that nothing touches users' buffers any more. */
+void context_disconnect(struct context *context);
+void context_destroy(struct context *context);
+
+COLD void context_rouse(struct context *context);
+
+/* Bracket every call of the API. */
+static inline void context_enter(struct context *context)
+{
+    lock_acquire(&context->lock);
+}
+
+static inline void context_leave(struct context *context)
+{
+    /* This call may have finished a sleeper's operation, or left it work to do. */
+    if (unlikely(context->idleness.sleepers)) context_rouse(context);
+    lock_release(&context->lock);
+}

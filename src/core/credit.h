@@ -1,0 +1,47 @@
+/* Credits bound the memory that a receiver spends on messages it has not asked for yet.
+ *
+ * Half of the budget is shared out evenly at the start. The rest widens the windows of the peers
+ * that run dry, so a few busy peers of a large job are not held to a small share. */
+#pragma once
+
+#include "core/peer.h"
+
+/* `budget` is the same on all ranks. */
+void credits_open(struct context *context, size_t budget);
+
+/* Covers the receiver's records of a message, and its share of the index. */
+enum { ENVELOPE_COST = 288 };
+
+static inline size_t credit_cost(size_t payload_bytes)
+{
+    return ENVELOPE_COST + payload_bytes;
+}
+
+/* Large payloads leave this much for envelopes, so that later messages can still be matched. */
+static inline size_t credit_reserve(const struct context *context)
+{
+    return context->first_credit / 2;
+}
+
+static inline bool credit_covers(const struct peer *peer, enum traffic_class traffic, size_t bytes)
+{
+    return peer->credit[traffic].available >= bytes;
+}
+
+static inline void credit_spend(struct peer *peer, enum traffic_class traffic, size_t cost)
+{
+    peer->credit[traffic].available -= cost;
+}
+
+/* After credit_covers() has said no. */
+void credit_ask(struct peer *peer, enum traffic_class traffic);
+
+COLD void credit_grant(struct peer *peer, enum traffic_class traffic, size_t extra);
+
+/* A message from `peer` no longer takes up memory here. */
+static inline void credit_return(struct peer *peer, enum traffic_class traffic, size_t cost)
+{
+    peer->credit[traffic].owed += cost;
+    if (unlikely(peer->credit[traffic].owed >= peer->context->first_credit / 4))
+        credit_grant(peer, traffic, 0);
+}

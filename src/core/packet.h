@@ -1,0 +1,50 @@
+/* How the core fills a packet's header. */
+#pragma once
+
+#include "transport/transport.h"
+
+enum packet_kind {
+    PACKET_STATE,  /* tag: the sender's enum peer_state */
+    PACKET_CREDIT, /* tag: bytes granted */
+    PACKET_HUNGRY, /* asks for credit */
+    PACKET_EAGER,  /* a whole message */
+    PACKET_OFFER,  /* rendezvous: announces a message */
+    PACKET_PULL,   /* rendezvous: asks for part of it */
+    PACKET_DATA,   /* rendezvous: tag is the receive's handle, value the offset */
+    PACKET_KINDS,
+};
+
+/* Each class has its own credits and backlog, so that none can block another. */
+enum traffic_class { CLASS_TAGGED, CLASS_COLLECTIVE, CLASS_COUNT };
+
+/* Where a packet is bound. From the low bits up: kind 6, class 2, communicator 24, source
+ * rank 32. */
+static inline uint64_t route_make(enum packet_kind kind, enum traffic_class traffic)
+{
+    return (uint64_t)kind | (uint64_t)traffic << 6;
+}
+
+static inline uint64_t route_origin(uint32_t comm, int rank)
+{
+    return (uint64_t)comm << 8 | (uint64_t)rank << 32;
+}
+
+static inline unsigned route_kind(uint64_t route)
+{
+    return route & 63;
+}
+
+static inline enum traffic_class route_class(uint64_t route)
+{
+    return route >> 6 & 3;
+}
+
+static inline uint32_t route_comm(uint64_t route)
+{
+    return (uint32_t)route >> 8;
+}
+
+static inline uint32_t route_source(uint64_t route)
+{
+    return route >> 32;
+}

@@ -1,0 +1,134 @@
+#include "core/peer.h"
+
+#include "core/outbox.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+static void announce(struct peer *peer)
+{
+    struct header header = {.route = route_make(PACKET_STATE, 0), .tag = peer->context->state};
+    outbox_notify(peer, header, NULL, 0);
+}
+
+struct peer *peer_create(struct context *context, peer_id id)
+{
+    struct peer *peer = calloc(1, sizeof *peer);
+    if (!peer) return NULL;
+    peer->context = context;
+    peer->id = id;
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++)
+        peer->credit[traffic].available = peer->credit[traffic].window = context->first_credit;
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) list_init(&peer->queues[queue]);
+    list_init(&peer->backlogged);
+    list_init(&peer->changed);
+    context->peers[id] = peer;
+
+    struct route *route = peer_shares_memory(context, id) ? &context->shm : &context->network;
+    struct link_params params = {.peer = id,
+                                 .alias = context->self,
+                                 .address = route->addresses + id * route->address_bytes,
+                                 .address_bytes = route->address_bytes};
+    peer->max_payload = route->transport->max_payload;
+    if (route->transport->ops->connect(route->transport, &params, &peer->link) != SINEW_OK) {
+        peer->link = NULL;
+        peer_lose(peer, sinew_last_error());
+    }
+    /* Even a rank that only receives makes itself known, so that it hears when the peer leaves. */
+    announce(peer);
+    return peer;
+}
+
+void peer_disconnect(struct peer *peer)
+{
+    if (peer->link) peer->link->transport->ops->disconnect(peer->link);
+    peer->link = NULL;
+}
+
+void peer_free(struct peer *peer)
+{
+    free(peer->why_lost);
+    free(peer);
+}
+
+static void move_on(struct peer *peer, enum peer_state state)
+{
+    peer->state = state;
+    if (list_empty(&peer->changed)) list_append(&peer->context->changed, &peer->changed);
+}
+
+void peer_lose(struct peer *peer, const char *why)
+{
+    if (peer->state >= PEER_LEFT) return;
+    peer->why_lost = strdup(why);
+    peer->context->lost_count++;
+    move_on(peer, PEER_LOST);
+}
+
+void peer_describe_absence(const struct peer *peer)
+{
+    if (peer->state == PEER_LOST)
+        sinew_private_describe("rank %u was lost: %s", peer->id,
+                               peer->why_lost ? peer->why_lost : "out of memory");
+    else
+        sinew_private_describe("rank %u has called sinew_finalize", peer->id);
+}
+
+void peers_announce(struct context *context, enum peer_state state)
+{
+    context->state = state;
+    for (peer_id id = 0; id < context->peer_count; id++)
+        if (context->peers[id]) announce(context->peers[id]);
+}
+
+void peers_report_changes(struct context *context)
+{
+    while (!list_empty(&context->changed)) {
+        struct peer *peer = list_first(&context->changed, struct peer, changed);
+        list_remove(&peer->changed);
+        list_init(&peer->changed);
+        list_for_each (item, &context->watchers) {
+            struct peer_watcher *watcher = container_of(item, struct peer_watcher, link);
+            watcher->changed(watcher, peer);
+        }
+    }
+}
+
+static void on_state(struct peer *peer, const struct header *header, const void *payload,
+                     size_t bytes)
+{
+    (void)payload, (void)bytes;
+    if (header->tag > peer->state && header->tag <= PEER_LEFT) move_on(peer, header->tag);
+}
+
+void peers_open(struct context *context)
+{
+    context->handlers[PACKET_STATE] = on_state;
+}
+
+static struct peer *sender(struct context *context, peer_id id)
+{
+    return likely(id < context->peer_count && id != context->self) ? peer_get(context, id) : NULL;
+}
+
+static bool deliver(void *owner, peer_id from, const struct header *header, const void *payload,
+                    size_t bytes)
+{
+    struct context *context = owner;
+    struct peer *peer = sender(context, from);
+    if (unlikely(!peer || peer->state >= PEER_LEFT)) return true;
+    unsigned kind = route_kind(header->route);
+    if (likely(kind < PACKET_KINDS && route_class(header->route) < CLASS_COUNT))
+        context->handlers[kind](peer, header, payload, bytes);
+    else
+        peer_lose(peer, "it sent a packet of an unknown kind");
+    return !context->satisfied;
+}
+
+static void lost(void *owner, peer_id id, const char *why)
+{
+    struct peer *peer = sender(owner, id);
+    if (peer) peer_lose(peer, why);
+}
+
+const struct transport_upcalls peer_upcalls = {.deliver = deliver, .lost = lost};

@@ -1,0 +1,62 @@
+/* Another process, from its first use to its end. */
+#pragma once
+
+#include "core/context.h"
+
+/* An outbox has one queue for each class, and these. Control packets never wait behind others. */
+enum { QUEUE_CONTROL = CLASS_COUNT, QUEUE_BULK, QUEUE_COUNT };
+
+struct credit {
+    size_t available; /* what may still be sent to the peer */
+    size_t owed;      /* what its messages have freed here since it was last told */
+    size_t window;    /* the most that it may hold here */
+    bool asked;
+};
+
+struct peer {
+    struct context *context;
+    struct link *link; /* NULL if it could not be made */
+    size_t max_payload;
+    peer_id id;
+    enum peer_state state;
+    struct credit credit[CLASS_COUNT];
+    struct list queues[QUEUE_COUNT];
+    struct list backlogged; /* these two are empty unless on the context's list */
+    struct list changed;
+    char *why_lost;
+};
+
+void peers_open(struct context *context);
+
+COLD struct peer *peer_create(struct context *context, peer_id id);
+
+/* Connects on first use. NULL only when memory is out. */
+static inline struct peer *peer_get(struct context *context, peer_id id)
+{
+    struct peer *peer = context->peers[id];
+    return likely(peer) ? peer : peer_create(context, id);
+}
+
+static inline bool peer_shares_memory(const struct context *context, peer_id id)
+{
+    return context->shm.transport && context->host_of[id] == context->host_of[context->self];
+}
+
+void peer_disconnect(struct peer *peer);
+void peer_free(struct peer *peer);
+
+/* Safe anywhere: what depends on the peer fails later, from progress. */
+COLD void peer_lose(struct peer *peer, const char *why);
+
+/* The error for an operation that needs a peer which is no longer open. */
+COLD void peer_describe_absence(const struct peer *peer);
+#define fail_peer(peer) (peer_describe_absence(peer), SINEW_ERR_PEER)
+
+/* Moves this process's state on, and tells every peer in use. */
+void peers_announce(struct context *context, enum peer_state state);
+
+/* Tells the watchers of the peers that have changed. */
+COLD void peers_report_changes(struct context *context);
+
+/* What the context's transports are opened with. */
+extern const struct transport_upcalls peer_upcalls;

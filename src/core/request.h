@@ -1,0 +1,64 @@
+/* An operation's outcome, and the waiting for it. Operations embed a request as their first member.
+ */
+#pragma once
+
+#include "core/context.h"
+
+struct sinew_request {
+    struct context *context;
+    struct pool *pool; /* that it returns to; NULL on a stack */
+    /* For operations that the library starts for itself and never waits for. It reaps them. */
+    void (*on_done)(sinew_request *request);
+    void *user;
+    struct failure *failure;
+    int result;
+    bool done;
+    bool awaited;
+};
+
+void requests_open(struct context *context);
+void requests_close(struct context *context);
+
+static inline void request_init(sinew_request *request, struct context *context, struct pool *pool)
+{
+    *request = (sinew_request){.context = context, .pool = pool};
+}
+
+/* Keeps sinew_last_error() for the thread that will wait, unless an earlier failure is kept. */
+COLD void request_note_failure(sinew_request *request, int result);
+
+static inline void request_complete(sinew_request *request, int result)
+{
+    if (unlikely(result != SINEW_OK)) request_note_failure(request, result);
+    request->done = true;
+    request->context->satisfied |= request->awaited;
+    if (request->on_done) request->on_done(request);
+}
+
+COLD void request_report_failure(sinew_request *request);
+
+/* Frees a finished request, and returns its result. */
+static inline int request_reap(sinew_request *request)
+{
+    int result = request->result;
+    if (unlikely(result != SINEW_OK)) request_report_failure(request);
+    if (request->pool) pool_put(request->pool, request);
+    return result;
+}
+
+/* False on a timeout. */
+bool request_await(sinew_request *request, int timeout_ms);
+
+/* Ends the call that began an operation: blocks if `handle` is NULL, else hands over the request.
+ */
+static inline int request_hand_over(sinew_request *request, sinew_request **handle)
+{
+    if (!request->done) {
+        if (handle) {
+            *handle = request;
+            return SINEW_OK;
+        }
+        request_await(request, SINEW_FOREVER);
+    }
+    return request_reap(request);
+}

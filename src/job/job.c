@@ -1,0 +1,117 @@
+/* Assembles the layers into a context, and takes them apart again. */
+#include "boot/boot.h"
+#include "coll/host/board.h"
+#include "core/progress.h"
+#include "job/routes.h"
+#include "p2p/arrival.h"
+#include "p2p/p2p.h"
+
+static int assemble(struct context *context, sinew_comm **world)
+{
+    int result = p2p_open(context);
+    if (result == SINEW_OK) result = comm_create_world(context, world);
+    if (result == SINEW_OK) result = matchers_create(*world);
+    if (result == SINEW_OK) result = collectives_create(*world);
+    if (result == SINEW_OK) result = board_create(*world);
+    if (result != SINEW_OK) return result;
+    context_enter(context);
+    result = routes_connect_host(context);
+    context_leave(context);
+    return result;
+}
+
+/* Leaves sinew_last_error() as it is. */
+static void take_apart(struct context *context)
+{
+    char text[ERROR_TEXT_MAX];
+    memcpy(text, sinew_last_error(), sizeof text);
+    context_disconnect(context);
+    list_for_each (item, &context->comms) {
+        sinew_comm *comm = container_of(item, sinew_comm, link);
+        board_destroy(comm);
+        collectives_destroy(comm);
+        matchers_destroy(comm);
+        comm_destroy(comm);
+    }
+    p2p_close(context);
+    context_destroy(context);
+    sinew_private_describe("%s", text);
+}
+
+int sinew_init(const sinew_config *config, sinew_comm **world)
+{
+    if (!world) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the world is NULL");
+    *world = NULL;
+
+    /* A rank with a bad setting still joins, to tell the others. */
+    struct settings settings;
+    struct boot *boot = NULL;
+    char text[ERROR_TEXT_MAX];
+    int result = settings_load(config, &settings);
+    memcpy(text, sinew_last_error(), sizeof text);
+    int joined = boot_join(&settings, &boot);
+    if (result != SINEW_OK) sinew_private_describe("%s", text);
+    if (joined != SINEW_OK) return result != SINEW_OK ? result : joined;
+
+    struct transport_choices choices;
+    struct context *context = NULL;
+    struct roll roll;
+    sinew_comm *comm = NULL;
+    if (result == SINEW_OK) result = catalog_choose(&settings, boot->size, &choices);
+    if (result == SINEW_OK) result = context_create(&settings, boot->rank, boot->size, &context);
+    if (context) context->boot = boot;
+    result = roll_call(boot, result, context, &choices, &roll);
+    if (result == SINEW_OK) result = routes_open(context, &choices, &roll);
+    if (result == SINEW_OK) result = assemble(context, &comm);
+    if (result == SINEW_OK) {
+        *world = comm;
+        return SINEW_OK;
+    }
+    if (context) take_apart(context);
+    boot->leave(boot);
+    return result;
+}
+
+static bool has_finished_collectives(void *comm)
+{
+    return collectives_are_idle(comm);
+}
+
+static bool has_delivered(void *subject)
+{
+    struct context *context = subject;
+    return p2p_has_delivered(context) && list_empty(&context->backlogged);
+}
+
+static bool never(void *subject)
+{
+    (void)subject;
+    return false;
+}
+
+static void keep_moving(void *context)
+{
+    progress_until(context, never, NULL, 1);
+}
+
+int sinew_finalize(sinew_comm *world)
+{
+    if (!world) return fail_no_comm();
+    struct context *context = world->context;
+    struct boot *boot = context->boot;
+    context_enter(context);
+    progress_until(context, has_finished_collectives, world, SINEW_FOREVER);
+    peers_announce(context, PEER_CLOSING);
+    progress_until(context, has_delivered, context, SINEW_FOREVER);
+    peers_announce(context, PEER_LEFT);
+    progress_until(context, has_delivered, context, SINEW_FOREVER);
+    /* Shared memory outlives its writer, but what is in a network lasts only while both ends do.
+     * A lost rank would never reach the barrier. */
+    int result = SINEW_OK;
+    if (context->network.transport && !context->lost_count)
+        result = boot->barrier(boot, keep_moving, context);
+    context_leave(context);
+    take_apart(context);
+    boot->leave(boot);
+    return result;
+}

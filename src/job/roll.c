@@ -1,0 +1,110 @@
+#include "job/roll.h"
+
+#include "core/credit.h"
+#include "job/agree.h"
+#include "util/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+struct card {
+    uint64_t host;
+    uint64_t shared_settings;
+    uint64_t secret;
+    uint64_t budget;
+};
+
+/* FNV-1a. */
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+static uint64_t hash(uint64_t state, const void *data, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i++)
+        state = (state ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
+    return state;
+}
+
+/* Ranks can hand each other memory if they have a name, a kernel, a network namespace and a user in
+ * common. Names alone would not do: containers and cloned machines share them. */
+static uint64_t identify_host(const struct settings *settings)
+{
+    struct {
+        struct utsname machine;
+        char boot_id[64];
+        ino_t network;
+        uint64_t user;
+    } facts;
+    memset(&facts, 0, sizeof facts);
+    uname(&facts.machine);
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file && !fgets(facts.boot_id, sizeof facts.boot_id, file)) facts.boot_id[0] = '\0';
+    if (file) fclose(file);
+    struct stat network;
+    if (stat("/proc/self/ns/net", &network) == 0) facts.network = network.st_ino;
+    facts.user = geteuid();
+
+    const char *name = *settings->host_name ? settings->host_name : facts.machine.nodename;
+    return hash(hash(HASH_START, name, strlen(name)), facts.boot_id,
+                sizeof facts - offsetof(__typeof__(facts), boot_id));
+}
+
+static int fill_card(const struct settings *settings, const struct transport_choices *choices,
+                     struct card *card)
+{
+    card->host = identify_host(settings);
+    card->shared_settings = hash(HASH_START + choices->shm, choices->network,
+                                 choices->network_count * sizeof *choices->network);
+    card->budget = settings->receive_budget;
+    if (getentropy(&card->secret, sizeof card->secret) == 0) return SINEW_OK;
+    return fail(SINEW_ERR_SYSTEM, "cannot draw the job's secret: %m");
+}
+
+static int by_host(const void *left, const void *right, void *cards)
+{
+    uint64_t a = ((const struct card *)cards)[*(const int *)left].host;
+    uint64_t b = ((const struct card *)cards)[*(const int *)right].host;
+    return (a > b) - (a < b);
+}
+
+/* Without shared memory, each rank counts as a host of its own. */
+static int number_hosts(struct context *context, struct card *cards, bool shm)
+{
+    int size = (int)context->peer_count;
+    int *order = calloc(size, sizeof *order);
+    if (!order) return fail_memory("the table of ranks");
+    for (int rank = 0; rank < size; rank++) order[rank] = rank;
+    qsort_r(order, size, sizeof *order, by_host, cards);
+    for (int i = 1, host = 0; i < size; i++) {
+        host += !shm || cards[order[i]].host != cards[order[i - 1]].host;
+        context->host_of[order[i]] = host;
+    }
+    free(order);
+    return SINEW_OK;
+}
+
+int roll_call(struct boot *boot, int result, struct context *context,
+              const struct transport_choices *choices, struct roll *roll)
+{
+    struct card own = {0};
+    struct card *cards = NULL;
+    if (result == SINEW_OK) result = fill_card(&context->settings, choices, &own);
+    result = agree(boot, result, &own, sizeof own, (void **)&cards);
+    if (result != SINEW_OK) return result;
+
+    *roll = (struct roll){.secret = cards[0].secret};
+    size_t budget = own.budget;
+    for (int rank = 0; rank < boot->size; rank++) {
+        if (cards[rank].shared_settings != cards[0].shared_settings)
+            result = fail(SINEW_ERR_SETTING, "ranks 0 and %d differ in SINEW_TRANSPORTS", rank);
+        budget = min_size(budget, cards[rank].budget);
+        roll->host_size += cards[rank].host == own.host;
+        roll->host_rank += cards[rank].host == own.host && rank < boot->rank;
+    }
+    credits_open(context, budget);
+    if (result == SINEW_OK) result = number_hosts(context, cards, choices->shm);
+    free(cards);
+    return result;
+}

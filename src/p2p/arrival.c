@@ -1,0 +1,207 @@
+#include "p2p/arrival.h"
+
+#include "core/credit.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+static struct matcher *matcher_of(const struct envelope *envelope)
+{
+    return &envelope->comm->matchers[envelope->traffic];
+}
+
+static inline struct receive *take_receive(const struct envelope *envelope)
+{
+    struct match_queue *receives = &matcher_of(envelope)->receives;
+    struct match_entry *entry = match_find(receives, envelope->rank, envelope->tag);
+    if (!entry) return NULL;
+    match_remove(receives, entry);
+    return container_of(entry, struct receive, entry);
+}
+
+static bool is_pooled(bool is_offer, size_t bytes)
+{
+    return is_offer || bytes <= TINY_PAYLOAD;
+}
+
+static int keep(const struct envelope *envelope, struct peer *peer, bool is_offer,
+                const void *payload, size_t bytes)
+{
+    struct context *context = envelope->comm->context;
+    struct arrival *arrival = is_pooled(is_offer, bytes) ? pool_get(&context->p2p->tiny_arrivals)
+                                                         : malloc(sizeof *arrival + bytes);
+    if (!arrival) return fail_memory("a message that came before its receive");
+    arrival->peer = peer;
+    arrival->signature = envelope->signature;
+    arrival->bytes = bytes;
+    arrival->is_offer = is_offer;
+    copy_bytes(arrival->payload, payload, is_offer ? sizeof(struct offer) : bytes);
+    match_append(&matcher_of(envelope)->arrivals, &arrival->entry, envelope->rank, envelope->tag);
+    return SINEW_OK;
+}
+
+static void discard(struct context *context, struct arrival *arrival)
+{
+    if (is_pooled(arrival->is_offer, arrival->bytes))
+        pool_put(&context->p2p->tiny_arrivals, arrival);
+    else
+        free(arrival);
+}
+
+static ALWAYS_INLINE void hand_over(struct receive *receive, const struct envelope *envelope,
+                                    struct peer *peer, bool is_offer, const void *payload,
+                                    size_t bytes)
+{
+    receive_note_match(receive, envelope, bytes);
+    if (is_offer)
+        receive_offer(receive, peer, payload);
+    else
+        receive_whole(receive, payload);
+    if (peer) credit_return(peer, envelope->traffic, credit_cost(is_offer ? 0 : bytes));
+}
+
+static ALWAYS_INLINE int arrive(const struct envelope *envelope, struct peer *peer, bool is_offer,
+                                const void *payload, size_t bytes)
+{
+    struct receive *receive = take_receive(envelope);
+    if (!receive) return keep(envelope, peer, is_offer, payload, bytes);
+    hand_over(receive, envelope, peer, is_offer, payload, bytes);
+    return SINEW_OK;
+}
+
+int arrival_of_whole(const struct envelope *envelope, struct peer *peer, const void *payload,
+                     size_t bytes)
+{
+    return arrive(envelope, peer, false, payload, bytes);
+}
+
+static ALWAYS_INLINE void arrive_from_wire(struct peer *peer, const struct header *header,
+                                           bool is_offer, const void *payload, size_t bytes)
+{
+    if (unlikely(peer->context->state != PEER_OPEN)) return;
+    struct envelope envelope = {comm_of_route(peer, header->route), route_class(header->route),
+                                (int)route_source(header->route), header->tag, header->value};
+    if (unlikely(!envelope.comm || envelope.tag == SINEW_ANY_TAG))
+        peer_lose(peer, "it sent a message with a false address");
+    else if (unlikely(arrive(&envelope, peer, is_offer, payload, bytes) != SINEW_OK))
+        peer_lose(peer, sinew_last_error());
+}
+
+void arrival_on_eager(struct peer *peer, const struct header *header, const void *payload,
+                      size_t bytes)
+{
+    arrive_from_wire(peer, header, false, payload, bytes);
+}
+
+void arrival_on_offer(struct peer *peer, const struct header *header, const void *payload,
+                      size_t bytes)
+{
+    struct offer offer;
+    if (message_parse(peer, &offer, sizeof offer, payload, bytes))
+        arrive_from_wire(peer, header, true, &offer, offer.bytes);
+}
+
+/* A rank finishes its collectives before it starts to close. */
+static bool has_fallen_silent(const struct peer *peer, enum traffic_class traffic)
+{
+    return peer->state >= (traffic == CLASS_COLLECTIVE ? PEER_CLOSING : PEER_LEFT);
+}
+
+/* Ranks that left in good order do not end a wildcard's wait: this one may still send to itself. */
+static COLD int check_for_losses(const sinew_comm *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++) {
+        const struct peer *peer = comm->context->peers[comm_member(comm, rank)];
+        if (peer && peer->state == PEER_LOST) return fail_peer(peer);
+    }
+    return SINEW_ERR_TIMEOUT;
+}
+
+static inline int find(const struct envelope *envelope, struct arrival **arrival)
+{
+    struct match_entry *entry =
+        match_find(&matcher_of(envelope)->arrivals, envelope->rank, envelope->tag);
+    if (entry) {
+        *arrival = container_of(entry, struct arrival, entry);
+        return SINEW_OK;
+    }
+    sinew_comm *comm = envelope->comm;
+    if (envelope->rank == SINEW_ANY_RANK)
+        return unlikely(comm->context->lost_count) ? check_for_losses(comm) : SINEW_ERR_TIMEOUT;
+    if (envelope->rank == comm->rank) return SINEW_ERR_TIMEOUT;
+    struct peer *peer = peer_get(comm->context, comm_member(comm, envelope->rank));
+    if (unlikely(!peer)) return fail_memory("a peer");
+    return unlikely(has_fallen_silent(peer, envelope->traffic)) ? fail_peer(peer)
+                                                                : SINEW_ERR_TIMEOUT;
+}
+
+int arrival_find(const struct envelope *envelope, struct arrival **arrival)
+{
+    return find(envelope, arrival);
+}
+
+void arrival_expect(struct receive *receive, const struct envelope *envelope)
+{
+    struct matcher *matcher = matcher_of(envelope);
+    struct arrival *arrival = NULL;
+    int result = find(envelope, &arrival);
+    if (result == SINEW_ERR_TIMEOUT) {
+        match_append(&matcher->receives, &receive->entry, envelope->rank, envelope->tag);
+    } else if (likely(result == SINEW_OK)) {
+        struct envelope found = {envelope->comm, envelope->traffic, arrival->entry.source,
+                                 arrival->entry.tag, arrival->signature};
+        match_remove(&matcher->arrivals, &arrival->entry);
+        hand_over(receive, &found, arrival->peer, arrival->is_offer, arrival->payload,
+                  arrival->bytes);
+        discard(envelope->comm->context, arrival);
+    } else {
+        receive_fail(receive, result);
+    }
+}
+
+void arrival_withdraw(const struct envelope *envelope, int result)
+{
+    struct receive *receive = take_receive(envelope);
+    if (receive) receive_fail(receive, result);
+}
+
+void arrivals_abandon(sinew_comm *comm, struct peer *peer)
+{
+    int rank = comm_rank_of(comm, peer->id);
+    for (int traffic = 0; rank >= 0 && traffic < CLASS_COUNT; traffic++) {
+        if (!has_fallen_silent(peer, traffic)) continue;
+        struct match_queue *receives = &comm->matchers[traffic].receives;
+        list_for_each (item, &receives->entries) {
+            struct receive *receive = container_of(item, struct receive, entry.link);
+            int source = receive->entry.source;
+            if (source != rank && (source != SINEW_ANY_RANK || peer->state != PEER_LOST)) continue;
+            match_remove(receives, &receive->entry);
+            receive_fail(receive, fail_peer(peer));
+        }
+    }
+}
+
+int matchers_create(sinew_comm *comm)
+{
+    comm->matchers = calloc(CLASS_COUNT, sizeof *comm->matchers);
+    if (!comm->matchers) return fail_memory("a communicator");
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++) {
+        match_init(&comm->matchers[traffic].receives, true);
+        match_init(&comm->matchers[traffic].arrivals, false);
+    }
+    return SINEW_OK;
+}
+
+void matchers_destroy(sinew_comm *comm)
+{
+    for (int traffic = 0; comm->matchers && traffic < CLASS_COUNT; traffic++) {
+        struct matcher *matcher = &comm->matchers[traffic];
+        list_for_each (item, &matcher->receives.entries)
+            receive_fail(container_of(item, struct receive, entry.link), SINEW_ERR_PEER);
+        list_for_each (item, &matcher->arrivals.entries)
+            discard(comm->context, container_of(item, struct arrival, entry.link));
+        match_destroy(&matcher->receives);
+        match_destroy(&matcher->arrivals);
+    }
+    free(comm->matchers);
+}

@@ -1,0 +1,43 @@
+/* Where messages meet receives. Whichever comes first waits in its communicator's matcher. */
+#pragma once
+
+#include "p2p/receive.h"
+
+struct matcher {
+    struct match_queue receives;
+    struct match_queue arrivals;
+};
+
+/* A message that came before its receive. */
+struct arrival {
+    struct match_entry entry;
+    struct peer *peer; /* NULL from this rank itself */
+    uint64_t signature;
+    size_t bytes;
+    bool is_offer;
+    _Alignas(uint64_t) char payload[]; /* the message, or its offer */
+};
+
+int matchers_create(sinew_comm *comm);
+
+/* Fails the posted receives and drops the messages. */
+void matchers_destroy(sinew_comm *comm);
+
+/* The receive, which receive_init() has prepared, may complete before this returns. */
+void arrival_expect(struct receive *receive, const struct envelope *envelope);
+
+/* Fails a receive that arrival_expect() was given, if nothing has matched it yet. */
+void arrival_withdraw(const struct envelope *envelope, int result);
+
+/* SINEW_OK with the message that a receive would match, SINEW_ERR_TIMEOUT if one may yet come, or
+ * the reason why none will. */
+int arrival_find(const struct envelope *envelope, struct arrival **arrival);
+
+int arrival_of_whole(const struct envelope *envelope, struct peer *peer, const void *payload,
+                     size_t bytes);
+
+packet_handler arrival_on_eager;
+packet_handler arrival_on_offer;
+
+/* Fails the receives that `peer`, in its new state, will never match. */
+void arrivals_abandon(sinew_comm *comm, struct peer *peer);

@@ -1,0 +1,56 @@
+/* What the two ends of a message share. */
+#pragma once
+
+#include "core/comm.h"
+#include "util/handles.h"
+
+/* Where a message goes to or comes from. */
+struct envelope {
+    sinew_comm *comm;
+    enum traffic_class traffic;
+    int rank;
+    uint64_t tag;
+    uint64_t signature; /* carried to the receiver, and not matched */
+};
+
+/* A payload this small takes no more of the receiver's memory than an offer would. */
+enum { TINY_PAYLOAD = 32 };
+
+/* A message too large to go at once is offered, and its receiver pulls what it wants of it. */
+struct offer {
+    uint64_t bytes;
+    uint64_t send; /* the sender's handle */
+    uint64_t is_contiguous;
+};
+
+/* Its header's tag is the sender's handle. */
+struct pull {
+    uint64_t receive; /* the receiver's handle */
+    uint64_t offset;
+    uint64_t bytes;
+    uint32_t is_direct; /* else in packets */
+    uint32_t is_last;
+};
+
+/* A context's messages in flight. */
+struct p2p {
+    struct pool sends;
+    struct pool receives;
+    struct pool tiny_arrivals;
+    struct handles offered; /* sends */
+    struct handles pulling; /* receives */
+    size_t unfinished_sends;
+    char *scratch; /* one packet's payload, gathered from pieces */
+    struct peer_watcher watcher;
+};
+
+/* Copies out a payload of a fixed size, or loses the peer that sent another. */
+static inline bool message_parse(struct peer *peer, void *to, size_t expected, const void *payload,
+                                 size_t bytes)
+{
+    if (likely(bytes == expected))
+        memcpy(to, payload, expected);
+    else
+        peer_lose(peer, "it sent a malformed packet");
+    return bytes == expected;
+}

@@ -1,0 +1,66 @@
+/* The receiving end of a message, from its match to its last byte. */
+#pragma once
+
+#include "core/buffer.h"
+#include "core/request.h"
+#include "p2p/match.h"
+#include "p2p/message.h"
+
+struct receive {
+    sinew_request request;
+    struct buffer sink;
+    sinew_status *status; /* may be NULL */
+    void **allocation;    /* unless NULL, the sink is allocated to fit and stored here */
+
+    /* What was matched. */
+    int source;
+    uint64_t tag;
+    uint64_t signature;
+    size_t bytes;
+
+    /* A rendezvous. */
+    struct peer *peer;
+    struct offer offer;
+    uint64_t handle;
+    size_t received;
+    size_t in_direct_transfer;
+    struct completion completion;
+
+    struct match_entry entry;
+};
+
+/* `receive->request` is initialised. Takes over `sink`. */
+static inline void receive_init(struct receive *receive, struct buffer sink, sinew_status *status,
+                                void **allocation)
+{
+    receive->sink = sink;
+    receive->status = status;
+    receive->allocation = allocation;
+}
+
+static inline void receive_note_match(struct receive *receive, const struct envelope *envelope,
+                                      size_t bytes)
+{
+    receive->source = envelope->rank;
+    receive->tag = envelope->tag;
+    receive->signature = envelope->signature;
+    receive->bytes = bytes;
+    if (receive->status)
+        *receive->status =
+            (sinew_status){.source = envelope->rank, .tag = envelope->tag, .bytes = bytes};
+}
+
+/* After receive_note_match(), one of these two finishes the receive, now or later. */
+void receive_whole(struct receive *receive, const void *payload);
+void receive_offer(struct receive *receive, struct peer *peer, const struct offer *offer);
+
+/* For one that is in no queue and no rendezvous. */
+COLD void receive_fail(struct receive *receive, int result);
+
+packet_handler receive_on_data;
+
+/* Fails the rendezvous that `peer` will now never finish. */
+void receives_abandon(struct peer *peer);
+
+/* Fails every rendezvous, once the transports have closed. */
+void receives_close(struct p2p *p2p);

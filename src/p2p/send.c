@@ -1,0 +1,202 @@
+#include "p2p/send.h"
+
+#include "p2p/arrival.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+/* Pieces shorter than this are gathered, rather than given a packet each. */
+#define SHORT_RUN (2 * KIB)
+
+static struct p2p *p2p_of(const struct send *send)
+{
+    return send->request.context->p2p;
+}
+
+static void let_go(struct send *send, int result)
+{
+    if (unlikely(result < 0)) request_note_failure(&send->request, result);
+    if (--send->holds > 0) return;
+    p2p_of(send)->unfinished_sends--;
+    buffer_release(&send->source);
+    request_complete(&send->request, SINEW_OK);
+}
+
+static void close_offer(struct send *send, int result)
+{
+    handles_remove(&p2p_of(send)->offered, send->handle);
+    send->is_offered = false;
+    let_go(send, result);
+}
+
+static void on_completion(struct completion *completion, int result)
+{
+    struct send *send = container_of(completion, struct send, completion);
+    let_go(send, likely(result == SINEW_OK) ? result : outbox_fail(send->peer));
+}
+
+static void settle(struct outgoing *outgoing, int answer)
+{
+    struct send *send = container_of(outgoing, struct send, outgoing);
+    send->is_queued = false;
+    /* A posted operation passes its hold to the provider. */
+    if (answer != TRANSPORT_POSTED) let_go(send, answer);
+}
+
+static void submit(struct send *send, int queue, int (*push)(struct outgoing *, struct peer *))
+{
+    send->holds++;
+    send->is_queued = true;
+    send->outgoing.push = push;
+    send->outgoing.settle = settle;
+    outbox_submit(send->peer, queue, &send->outgoing);
+}
+
+static int push_eager(struct send *send, struct peer *peer)
+{
+    struct packet packet = {send->header, send->source.data, send->source.bytes, send->flags,
+                            &send->completion};
+    if (unlikely(send->source.pieces)) {
+        buffer_gather(&send->source, 0, p2p_of(send)->scratch, packet.bytes);
+        packet.payload = p2p_of(send)->scratch;
+        packet.completion = NULL;
+    }
+    return outbox_transmit(peer, &packet);
+}
+
+static int push_offer(struct send *send, struct peer *peer)
+{
+    struct handles *offered = &p2p_of(send)->offered;
+    int answer = handles_add(offered, send, &send->handle);
+    if (answer != SINEW_OK) return answer;
+    struct offer offer = {send->source.bytes, send->handle, !send->source.pieces};
+    struct packet packet = {.header = send->header, .payload = &offer, .bytes = sizeof offer};
+    packet.header.route += PACKET_OFFER - PACKET_EAGER;
+    answer = outbox_transmit(peer, &packet);
+    send->is_offered = answer == TRANSPORT_DONE;
+    if (send->is_offered)
+        send->holds++;
+    else
+        handles_remove(offered, send->handle);
+    return answer;
+}
+
+/* The protocol is chosen as late as possible, with the credit of that moment. */
+static int push_message(struct outgoing *outgoing, struct peer *peer)
+{
+    struct send *send = container_of(outgoing, struct send, outgoing);
+    enum traffic_class traffic = route_class(send->header.route);
+    size_t bytes = send->source.bytes;
+    bool eager = send_can_be_eager(peer, traffic, bytes);
+    if (!eager) {
+        bool can_offer = bytes > TINY_PAYLOAD && credit_covers(peer, traffic, credit_cost(0));
+        if (!can_offer || bytes <= peer->max_payload) credit_ask(peer, traffic);
+        if (!can_offer) return TRANSPORT_RETRY;
+    }
+    int answer = eager ? push_eager(send, peer) : push_offer(send, peer);
+    if (answer == TRANSPORT_DONE || answer == TRANSPORT_POSTED)
+        credit_spend(peer, traffic, credit_cost(eager ? bytes : 0));
+    return answer;
+}
+
+static int push_packets(struct outgoing *outgoing, struct peer *peer)
+{
+    struct send *send = container_of(outgoing, struct send, outgoing);
+    struct pull *pull = &send->pull;
+    while (pull->bytes > 0) {
+        struct iovec run = buffer_run(&send->source, pull->offset);
+        if (run.iov_len < min_size(pull->bytes, SHORT_RUN)) {
+            run = (struct iovec){p2p_of(send)->scratch, min_size(pull->bytes, peer->max_payload)};
+            buffer_gather(&send->source, pull->offset, run.iov_base, run.iov_len);
+        }
+        struct packet packet = {.header = {route_make(PACKET_DATA, 0), pull->receive, pull->offset},
+                                .payload = run.iov_base,
+                                .bytes = min_size(run.iov_len, pull->bytes),
+                                .flags = PACKET_DIVISIBLE};
+        int answer = outbox_transmit(peer, &packet);
+        if (answer != TRANSPORT_DONE) return answer;
+        pull->offset += packet.bytes;
+        pull->bytes -= packet.bytes;
+        peer->context->stirred = true;
+    }
+    return TRANSPORT_DONE;
+}
+
+static int push_direct(struct outgoing *outgoing, struct peer *peer)
+{
+    struct send *send = container_of(outgoing, struct send, outgoing);
+    struct transfer transfer = {.local = send->source.data + send->pull.offset,
+                                .bytes = send->pull.bytes,
+                                .match = send->pull.receive,
+                                .completion = &send->completion};
+    int answer = peer->link->transport->ops->send_direct(peer->link, &transfer);
+    return answer >= 0 ? answer : outbox_fail(peer);
+}
+
+static bool is_valid(const struct send *send, const struct pull *pull)
+{
+    const struct transport *transport = send->peer->link->transport;
+    if (pull->is_direct && (send->source.pieces || !transport->ops->send_direct ||
+                            pull->bytes > transport->max_transfer))
+        return false;
+    return !send->is_queued && pull->offset <= send->source.bytes &&
+           pull->bytes <= send->source.bytes - pull->offset;
+}
+
+void send_on_pull(struct peer *peer, const struct header *header, const void *payload, size_t bytes)
+{
+    struct send *send = handles_find(&peer->context->p2p->offered, header->tag);
+    struct pull pull;
+    if (!message_parse(peer, &pull, sizeof pull, payload, bytes) || peer->state != PEER_OPEN)
+        return;
+    if (!send || send->peer != peer || !is_valid(send, &pull)) {
+        peer_lose(peer, "it asked for data that was never offered");
+        return;
+    }
+    send->pull = pull;
+    if (pull.bytes) submit(send, QUEUE_BULK, pull.is_direct ? push_direct : push_packets);
+    if (pull.is_last) close_offer(send, SINEW_OK);
+}
+
+void sends_abandon(struct peer *peer)
+{
+    struct handles *offered = &peer->context->p2p->offered;
+    for (uint32_t i = 0; i < offered->count; i++) {
+        struct send *send = offered->slots[i].object;
+        if (send && send->peer == peer) close_offer(send, fail_peer(peer));
+    }
+}
+
+/* Always copied, so that a blocking send to oneself never waits for its own receive. */
+static int send_to_self(const struct envelope *envelope, struct buffer *source)
+{
+    if (!source->pieces) return arrival_of_whole(envelope, NULL, source->data, source->bytes);
+    void *gathered = malloc(source->bytes);
+    if (!gathered) return fail_memory("a message to this rank itself");
+    buffer_gather(source, 0, gathered, source->bytes);
+    int result = arrival_of_whole(envelope, NULL, gathered, source->bytes);
+    free(gathered);
+    return result;
+}
+
+void send_start(struct send *send, const struct envelope *envelope, struct buffer source,
+                bool in_burst)
+{
+    sinew_comm *comm = envelope->comm;
+    comm->context->p2p->unfinished_sends++;
+    send->source = source;
+    send->holds = 1;
+    int result = SINEW_OK;
+    if (envelope->rank == comm->rank) {
+        result = send_to_self(envelope, &send->source);
+    } else if (likely(send->peer = peer_get(comm->context, comm_member(comm, envelope->rank)))) {
+        send->header = send_header(envelope);
+        send->flags = in_burst ? PACKET_MORE : 0;
+        send->is_offered = false;
+        send->completion.done = on_completion;
+        submit(send, envelope->traffic, push_message);
+    } else {
+        result = fail_memory("a peer");
+    }
+    let_go(send, result);
+}

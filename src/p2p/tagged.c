@@ -1,0 +1,161 @@
+/* The public calls for tagged messages. */
+#include "core/progress.h"
+#include "p2p/arrival.h"
+#include "p2p/send.h"
+#include "util/error.h"
+
+static inline int check_destination(const sinew_comm *comm, int to, uint64_t tag)
+{
+    if (unlikely(!comm)) return fail_no_comm();
+    if (unlikely(!comm_has_rank(comm, to))) return fail_rank(comm, "the destination", to);
+    if (unlikely(tag == SINEW_ANY_TAG))
+        return fail(SINEW_ERR_ARGUMENT, "the tag SINEW_ANY_TAG cannot be sent");
+    return SINEW_OK;
+}
+
+static inline int check_source(const sinew_comm *comm, int from)
+{
+    if (unlikely(!comm)) return fail_no_comm();
+    if (unlikely(!comm_has_rank(comm, from) && from != SINEW_ANY_RANK))
+        return fail_rank(comm, "the source", from);
+    return SINEW_OK;
+}
+
+static __attribute__((noinline)) int send_by_request(const struct envelope *envelope,
+                                                     struct buffer source, sinew_request **request)
+{
+    struct context *context = envelope->comm->context;
+    /* A rank that only sends must hear of returned credit before it settles for a rendezvous. */
+    struct peer *peer = context->peers[comm_member(envelope->comm, envelope->rank)];
+    if (peer && source.bytes <= peer->max_payload &&
+        !send_can_be_eager(peer, CLASS_TAGGED, source.bytes) && outbox_is_clear(peer, CLASS_TAGGED))
+        progress_turn(context);
+
+    struct send on_stack;
+    struct pool *pool = request ? &context->p2p->sends : NULL;
+    struct send *send = pool ? pool_get(pool) : &on_stack;
+    if (unlikely(!send)) {
+        buffer_release(&source);
+        return fail_memory("a request");
+    }
+    request_init(&send->request, context, pool);
+    send_start(send, envelope, source, request != NULL);
+    return request_hand_over(&send->request, request);
+}
+
+int sinew_send(sinew_comm *comm, int to, uint64_t tag, const void *data, size_t bytes,
+               sinew_request **request)
+{
+    if (request) *request = NULL;
+    int result = check_destination(comm, to, tag);
+    if (likely(result == SINEW_OK)) result = buffer_check("send", data, bytes);
+    if (unlikely(result != SINEW_OK)) return result;
+
+    struct envelope envelope = {comm, CLASS_TAGGED, to, tag, 0};
+    context_enter(comm->context);
+    if (!send_at_once(&envelope, data, bytes, request != NULL))
+        result = send_by_request(&envelope, buffer_of(data, bytes), request);
+    context_leave(comm->context);
+    return result;
+}
+
+int sinew_sendv(sinew_comm *comm, int to, uint64_t tag, const struct iovec *pieces, size_t count,
+                sinew_request **request)
+{
+    if (request) *request = NULL;
+    struct buffer source;
+    int result = check_destination(comm, to, tag);
+    if (result == SINEW_OK) result = buffer_of_pieces(pieces, count, request != NULL, &source);
+    if (result != SINEW_OK) return result;
+
+    context_enter(comm->context);
+    result = send_by_request(&(struct envelope){comm, CLASS_TAGGED, to, tag, 0}, source, request);
+    context_leave(comm->context);
+    return result;
+}
+
+static ALWAYS_INLINE int receive_into(sinew_comm *comm, int from, uint64_t tag, struct buffer sink,
+                                      void **allocation, sinew_status *status,
+                                      sinew_request **request)
+{
+    struct context *context = comm->context;
+    context_enter(context);
+    struct receive on_stack;
+    struct pool *pool = request ? &context->p2p->receives : NULL;
+    struct receive *receive = pool ? pool_get(pool) : &on_stack;
+    int result = SINEW_OK;
+    if (likely(receive)) {
+        request_init(&receive->request, context, pool);
+        receive_init(receive, sink, status, allocation);
+        arrival_expect(receive, &(struct envelope){comm, CLASS_TAGGED, from, tag, 0});
+        result = request_hand_over(&receive->request, request);
+    } else {
+        buffer_release(&sink);
+        result = fail_memory("a request");
+    }
+    context_leave(context);
+    return result;
+}
+
+int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capacity,
+               sinew_status *status, sinew_request **request)
+{
+    if (request) *request = NULL;
+    int result = check_source(comm, from);
+    if (likely(result == SINEW_OK)) result = buffer_check("receive", data, capacity);
+    if (unlikely(result != SINEW_OK)) return result;
+    return receive_into(comm, from, tag, buffer_of(data, capacity), NULL, status, request);
+}
+
+int sinew_recvv(sinew_comm *comm, int from, uint64_t tag, const struct iovec *pieces, size_t count,
+                sinew_status *status, sinew_request **request)
+{
+    if (request) *request = NULL;
+    struct buffer sink;
+    int result = check_source(comm, from);
+    if (result == SINEW_OK) result = buffer_of_pieces(pieces, count, request != NULL, &sink);
+    if (result != SINEW_OK) return result;
+    return receive_into(comm, from, tag, sink, NULL, status, request);
+}
+
+int sinew_recv_alloc(sinew_comm *comm, int from, uint64_t tag, void **data, sinew_status *status,
+                     sinew_request **request)
+{
+    if (request) *request = NULL;
+    if (!data) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the data is NULL");
+    *data = NULL;
+    int result = check_source(comm, from);
+    if (result != SINEW_OK) return result;
+    return receive_into(comm, from, tag, buffer_of(NULL, 0), data, status, request);
+}
+
+struct probe {
+    struct envelope envelope;
+    struct arrival *arrival;
+    int result;
+};
+
+static bool probe_has_answer(void *subject)
+{
+    struct probe *probe = subject;
+    probe->result = arrival_find(&probe->envelope, &probe->arrival);
+    return probe->result != SINEW_ERR_TIMEOUT;
+}
+
+int sinew_probe(sinew_comm *comm, int from, uint64_t tag, sinew_status *status, int timeout_ms)
+{
+    int result = check_source(comm, from);
+    if (result == SINEW_OK) result = progress_check_timeout(timeout_ms);
+    if (result != SINEW_OK) return result;
+
+    struct probe probe = {.envelope = {comm, CLASS_TAGGED, from, tag, 0}};
+    context_enter(comm->context);
+    if (!progress_until(comm->context, probe_has_answer, &probe, timeout_ms))
+        probe.result = fail(SINEW_ERR_TIMEOUT, "no such message has arrived yet");
+    if (probe.result == SINEW_OK && status)
+        *status = (sinew_status){.source = probe.arrival->entry.source,
+                                 .tag = probe.arrival->entry.tag,
+                                 .bytes = probe.arrival->bytes};
+    context_leave(comm->context);
+    return probe.result;
+}

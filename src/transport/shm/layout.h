@@ -1,0 +1,42 @@
+/* What lies in shared memory. Each process owns one segment, which its peers map whole. */
+#pragma once
+
+#include "transport/transport.h"
+#include "util/compiler.h"
+
+#include <stdatomic.h>
+
+/* Processors fetch lines in pairs, so words that different cores write lie this far apart. */
+#define APART _Alignas(2 * CACHE_LINE)
+
+enum { RING_CELLS = 128, CELL_INLINE = 32 };
+
+/* At the start of a segment. */
+struct door {
+    APART atomic_uint summoned; /* a ring that the owner does not watch has a packet */
+    APART atomic_uint asleep;   /* the owner wants a byte on the socket to wake it */
+};
+
+/* One packet. The reader polls the stamp, so a small packet costs a single cache miss. */
+struct cell {
+    _Alignas(CACHE_LINE) atomic_uint stamp; /* the packet's number, from 1; stored last */
+    uint32_t bytes;
+    struct header header;
+    union {
+        char payload[CELL_INLINE];
+        struct {
+            uint64_t offset;   /* of a larger payload, in the writer's segment */
+            uint32_t position; /* where it ends in the writer's count, for the receipt */
+        };
+    };
+};
+
+/* The packets for one peer, in the writer's segment. */
+struct ring {
+    APART atomic_uint unwatched; /* the reader has stopped polling, and must be summoned */
+    APART atomic_uint cells_read;
+    atomic_uint position_read;
+    APART struct cell cells[RING_CELLS];
+};
+
+_Static_assert(sizeof(struct cell) == CACHE_LINE, "a cell is one cache line");

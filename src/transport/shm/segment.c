@@ -1,0 +1,58 @@
+#include "transport/shm/segment.h"
+
+#include "util/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int segment_map(int memory, char **segment, size_t *bytes)
+{
+    struct stat status;
+    void *mapping = MAP_FAILED;
+    if (fstat(memory, &status) == 0)
+        mapping = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (mapping == MAP_FAILED)
+        return fail(SINEW_ERR_SYSTEM, "cannot map shared memory: %m (see ulimit -v)");
+    /* Dumping the core would otherwise allocate every page that is only reserved. */
+    madvise(mapping, status.st_size, MADV_DONTDUMP);
+    *segment = mapping;
+    *bytes = status.st_size;
+    return SINEW_OK;
+}
+
+int segment_create(struct shm *shm, size_t bytes)
+{
+    shm->memory = memfd_create("sinew", MFD_CLOEXEC);
+    if (shm->memory < 0 || ftruncate(shm->memory, (off_t)bytes) != 0)
+        return fail(SINEW_ERR_SYSTEM, "cannot create shared memory: %m");
+    struct transport *transport = &shm->transport;
+    size_t offset = 0;
+    int result = segment_map(shm->memory, &transport->segment, &transport->segment_bytes);
+    if (result == SINEW_OK) result = segment_share(transport, sizeof(struct door), &offset);
+    shm->door = (struct door *)transport->segment;
+    return result;
+}
+
+void segment_destroy(struct shm *shm)
+{
+    if (shm->transport.segment) munmap(shm->transport.segment, shm->transport.segment_bytes);
+    if (shm->memory >= 0) close(shm->memory);
+}
+
+int segment_share(struct transport *transport, size_t bytes, size_t *offset)
+{
+    struct shm *shm = shm_of(transport);
+    size_t start = round_up(shm->segment_used, _Alignof(struct ring));
+    if (bytes > transport->segment_bytes - min_size(start, transport->segment_bytes))
+        return fail(SINEW_ERR_MEMORY, "the shared segment of %zu bytes is full",
+                    transport->segment_bytes);
+    /* Allocating now turns what would be SIGBUS at the first touch into an error. */
+    if (bytes && TEMP_FAILURE_RETRY(fallocate(shm->memory, 0, (off_t)start, (off_t)bytes)) != 0)
+        return fail(SINEW_ERR_MEMORY, "cannot allocate %zu bytes of shared memory: %m", bytes);
+    shm->segment_used = start + bytes;
+    *offset = start;
+    return SINEW_OK;
+}

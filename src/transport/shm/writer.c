@@ -1,0 +1,160 @@
+#include "transport/shm/writer.h"
+
+#include "transport/shm/segment.h"
+#include "util/copy.h"
+#include "util/error.h"
+
+#include <sys/socket.h>
+
+/* A divisible payload goes in pieces, so that the reader copies out while the writer copies in. */
+#define PIECE (16 * KIB)
+
+static struct door *door_of(const struct channel *channel)
+{
+    return (struct door *)channel->peer_segment;
+}
+
+/* No fence parts the caller's write from this load, so a peer that is just falling asleep may be
+ * missed. It finds the write after its first nap, which is short for that reason. */
+void writer_wake(struct link *link)
+{
+    struct channel *channel = channel_of(link);
+    atomic_uint *asleep = &door_of(channel)->asleep;
+    if (unlikely(atomic_load_explicit(asleep, memory_order_relaxed)) && atomic_exchange(asleep, 0))
+        send(channel->doorbell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static COLD void summon(struct channel *channel)
+{
+    atomic_store(&channel->out->unwatched, 0);
+    atomic_exchange(&door_of(channel)->summoned, 1);
+    writer_wake(&channel->link);
+}
+
+static void read_receipts(struct channel *channel)
+{
+    /* Acquire: the reader has finished with what these cover before it is written again. */
+    channel->cells_read = atomic_load_explicit(&channel->out->cells_read, memory_order_acquire);
+    channel->position_read =
+        atomic_load_explicit(&channel->out->position_read, memory_order_acquire);
+}
+
+static bool has_unread_payload(struct channel *channel)
+{
+    read_receipts(channel);
+    return channel->position_read != channel->position && !channel->lost;
+}
+
+static void use_spool(struct channel *channel, size_t offset, size_t bytes)
+{
+    channel->spool = offset;
+    channel->spool_bytes = offset ? bytes : 0;
+}
+
+static void give_back(struct wide_spool *wide)
+{
+    wide->borrower->wide = NULL;
+    use_spool(wide->borrower, wide->borrower->narrow, NARROW_SPOOL);
+    wide->borrower = NULL;
+}
+
+void writer_retire(struct channel *channel)
+{
+    struct wide_spool *wide = channel->wide;
+    if (!wide) return;
+    if (has_unread_payload(channel)) wide->offset = 0; /* the peer may yet read it */
+    give_back(wide);
+}
+
+/* The first that is free or drained, so that few spools take up memory and cache. */
+static void borrow_wide_spool(struct channel *channel)
+{
+    struct shm *shm = shm_of(channel->link.transport);
+    for (struct wide_spool *wide = shm->wide; wide < shm->wide + WIDE_SPOOLS; wide++) {
+        if (wide->borrower && has_unread_payload(wide->borrower)) continue;
+        if (!wide->offset && segment_share(&shm->transport, WIDE_SPOOL, &wide->offset) != SINEW_OK)
+            return;
+        if (wide->borrower) give_back(wide);
+        wide->borrower = channel;
+        channel->wide = wide;
+        use_spool(channel, wide->offset, WIDE_SPOOL);
+        return;
+    }
+}
+
+static bool spool_has_room(const struct channel *channel, uint32_t end)
+{
+    return end - channel->position_read <= channel->spool_bytes;
+}
+
+static uint32_t room_before_wrap(const struct channel *channel)
+{
+    return channel->spool_bytes - (channel->position & (channel->spool_bytes - 1));
+}
+
+static int find_spool(struct channel *channel)
+{
+    borrow_wide_spool(channel);
+    if (channel->spool) return SINEW_OK;
+    int result = segment_share(channel->link.transport, NARROW_SPOOL, &channel->narrow);
+    use_spool(channel, channel->narrow, NARROW_SPOOL);
+    return result;
+}
+
+static int spool_payload(struct channel *channel, struct packet *packet, struct cell *cell)
+{
+    int result = likely(channel->wide) ? SINEW_OK : find_spool(channel);
+    if (unlikely(result != SINEW_OK)) return result;
+
+    size_t bytes = packet->bytes;
+    if (packet->flags & PACKET_DIVISIBLE) bytes = min_size(bytes, PIECE);
+    uint32_t start = channel->position;
+    if (bytes > room_before_wrap(channel)) start += room_before_wrap(channel);
+    uint32_t end = start + round_up(bytes, CACHE_LINE);
+    if (unlikely(!spool_has_room(channel, end))) {
+        read_receipts(channel);
+        if (!spool_has_room(channel, end)) return TRANSPORT_RETRY;
+    }
+
+    size_t offset = channel->spool + (start & (channel->spool_bytes - 1));
+    memcpy(channel->link.transport->segment + offset, packet->payload, bytes);
+    packet->bytes = bytes;
+    cell->offset = offset;
+    cell->position = channel->position = end;
+    return TRANSPORT_DONE;
+}
+
+static COLD int check_room(struct channel *channel)
+{
+    if (channel->lost) return fail(SINEW_ERR_PEER, "its process has ended");
+    read_receipts(channel);
+    bool full = channel->cells_written - channel->cells_read == RING_CELLS;
+    return full || !channel->standing ? TRANSPORT_RETRY : TRANSPORT_DONE;
+}
+
+int writer_send(struct link *link, struct packet *packet)
+{
+    struct channel *channel = channel_of(link);
+    if (unlikely(channel->cells_written - channel->cells_read == RING_CELLS ||
+                 !channel->standing)) {
+        int result = check_room(channel);
+        if (result != TRANSPORT_DONE) return result;
+    }
+
+    struct cell *cell = &channel->out->cells[channel->cells_written % RING_CELLS];
+    if (packet->bytes <= CELL_INLINE) {
+        copy_bytes(cell->payload, packet->payload, packet->bytes);
+    } else {
+        int result = spool_payload(channel, packet, cell);
+        if (unlikely(result != TRANSPORT_DONE)) return result;
+    }
+    cell->bytes = packet->bytes;
+    cell->header = packet->header;
+    /* Release: the reader that sees the stamp sees the packet. */
+    atomic_store_explicit(&cell->stamp, ++channel->cells_written, memory_order_release);
+
+    /* Unfenced, as in writer_wake(): the reader's next review finds a packet that slips by. */
+    if (unlikely(atomic_load_explicit(&channel->out->unwatched, memory_order_relaxed)))
+        summon(channel);
+    return TRANSPORT_DONE;
+}
