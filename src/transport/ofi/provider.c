@@ -1,0 +1,353 @@
+/* The libfabric provider: opens and closes a fabric, and drives its progress. */
+#include "transport/ofi/connections.h"
+#include "transport/ofi/devices.h"
+#include "transport/ofi/direct.h"
+#include "transport/ofi/frame.h"
+#include "transport/ofi/onesided.h"
+#include "transport/ofi/receive.h"
+#include "transport/ofi/region.h"
+#include "transport/ofi/send.h"
+
+#include <rdma/fi_cm.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+enum {
+    COMPLETIONS_PER_READ = 32,
+    /* The most operations in flight in each direction, where the provider would take more. */
+    QUEUE_MAX = 4096,
+    /* A connection leaves data in its socket until there is a buffer. A NIC has nowhere to. */
+    CONNECTED_BUFFERS_MIN = 8,
+    CONNECTED_BUFFERS_MAX = 64,
+    UNCONNECTED_BUFFERS = 128,
+};
+
+/* ---- Progress -------------------------------------------------------------------------------- */
+
+static int read_failure(struct fabric *fabric)
+{
+    struct fi_cq_err_entry failure = {0};
+    if (fi_cq_readerr(fabric->completions, &failure, 0) <= 0) return 0;
+    struct operation *operation = failure.op_context;
+    if (operation) operation->finish(operation, failure.err ? abs(failure.err) : FI_EOTHER, 0);
+    return 1;
+}
+
+static int read_completions(struct fabric *fabric)
+{
+    struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
+    ssize_t count = fi_cq_read(fabric->completions, entries, COUNT_OF(entries));
+    for (ssize_t i = 0; i < count; i++) {
+        struct operation *operation = entries[i].op_context;
+        operation->finish(operation, 0, entries[i].len);
+    }
+    if (likely(count >= 0 || count == -FI_EAGAIN)) return count > 0 ? (int)count : 0;
+    if (count == -FI_EAVAIL) return read_failure(fabric);
+    list_for_each (item, &fabric->links)
+        link_end(container_of(item, struct fabric_link, all), (int)-count);
+    return 0;
+}
+
+static void wind_up(struct fabric_link *link)
+{
+    struct fabric *fabric = link->fabric;
+    if (fabric->connections) connections_hang_up(link);
+    direct_abandon(link);
+    send_abandon_batch(link);
+    /* What the peer sent before its end comes first. The queue held no more than this. */
+    for (int left = 2 * QUEUE_MAX, count = 1; left > 0 && count; left -= count)
+        count = read_completions(fabric);
+    bool is_own_end = !link->claimed && link->identity == fabric->identity;
+    if (!link->released && !is_own_end) {
+        link_failure(link, link->error);
+        char why[ERROR_TEXT_MAX];
+        snprintf(why, sizeof why, "%s", sinew_last_error());
+        fabric->up.lost(fabric->owner, link->peer, why);
+    }
+    link->references -= !link->claimed;
+    link_unreference(link);
+}
+
+static int wind_up_ended_links(struct fabric *fabric)
+{
+    int count = 0;
+    for (; !list_empty(&fabric->ended); count++) {
+        struct fabric_link *link = list_first(&fabric->ended, struct fabric_link, ended);
+        list_leave(&link->ended);
+        wind_up(link);
+    }
+    return count;
+}
+
+static int attend(struct transport *transport)
+{
+    struct fabric *fabric = fabric_of(transport);
+    return connections_attend(fabric) + wind_up_ended_links(fabric);
+}
+
+static int progress(struct transport *transport)
+{
+    struct fabric *fabric = fabric_of(transport);
+    int happened = 0;
+    fabric->refused = false;
+    if (fabric->connections) {
+        if (unlikely(connections_are_due(fabric))) happened += connections_attend(fabric);
+        /* Without a connection, nothing is worth a system call. */
+        if (list_empty(&fabric->links)) return happened;
+    }
+    if (!list_empty(&fabric->batching)) happened += send_batches(fabric);
+    happened += read_completions(fabric);
+    if (unlikely(!list_empty(&fabric->unposted_frames))) receive_replenish(fabric);
+    if (unlikely(!list_empty(&fabric->ended))) happened += wind_up_ended_links(fabric);
+    return happened;
+}
+
+static bool arm(struct transport *transport)
+{
+    struct fabric *fabric = fabric_of(transport);
+    if (fabric->refused || !list_empty(&fabric->ended) || !list_empty(&fabric->unposted_frames) ||
+        (!list_empty(&fabric->batching) && fabric->send_slots))
+        return false;
+    struct fid *queue = &fabric->completions->fid;
+    if (!fabric->connections) return fi_trywait(fabric->handle, &queue, 1) == 0;
+    /* In libfabric 1.17, TCP's fi_trywait does nothing, and leaves the descriptor readable. */
+    if (fi_wait(fabric->waits, 0) == -FI_ETIMEDOUT) return true;
+    connections_make_due(fabric);
+    return false;
+}
+
+/* ---- Links ----------------------------------------------------------------------------------- */
+
+static int link_by_address(struct fabric *fabric, const struct link_params *params,
+                           struct fabric_link **link)
+{
+    /* Zeros follow, for providers that read a longer address or a string's end. */
+    unsigned char address[TRANSPORT_ADDRESS_MAX + 1] = {0};
+    memcpy(address, params->address, min_size(params->address_bytes, TRANSPORT_ADDRESS_MAX));
+    fi_addr_t number = FI_ADDR_NOTAVAIL;
+    if (fi_av_insert(fabric->peers, address, 1, &number, 0, NULL) != 1)
+        return fail(SINEW_ERR_PEER, "libfabric's provider %s does not accept its address",
+                    fabric->quirks.provider);
+    *link = link_create(fabric, params->peer);
+    if (!*link) return fail_memory("a link");
+    (*link)->state = LINK_UP;
+    (*link)->endpoint = fabric->endpoint;
+    (*link)->address = number;
+    (*link)->alias = params->alias;
+    (*link)->claimed = true;
+    return SINEW_OK;
+}
+
+static int connect_link(struct transport *transport, const struct link_params *params,
+                        struct link **link)
+{
+    struct fabric *fabric = fabric_of(transport);
+    struct fabric_link *made = NULL;
+    int result = fabric->connections ? connections_link(fabric, params, &made)
+                                     : link_by_address(fabric, params, &made);
+    if (result == SINEW_OK) *link = &made->link;
+    return result;
+}
+
+static void disconnect_link(struct link *base)
+{
+    struct fabric_link *link = link_of(base);
+    link->released = true;
+    link_end(link, FI_ECANCELED);
+    if (link->fabric->connections) connections_hang_up(link);
+    direct_abandon(link);
+    link_unreference(link);
+}
+
+/* ---- Opening and closing --------------------------------------------------------------------- */
+
+static void close_fabric(struct transport *transport)
+{
+    struct fabric *fabric = fabric_of(transport);
+    list_for_each (item, &fabric->links) {
+        struct fabric_link *link = container_of(item, struct fabric_link, all);
+        if (fabric->connections) connections_hang_up(link);
+        free(link);
+    }
+    connections_close(fabric);
+    /* An endpoint will not close while it has regions; other regions outlive posted buffers. */
+    if (fabric->info && fabric_has_mr_mode(fabric, FI_MR_ENDPOINT)) frames_deregister(fabric);
+    CLOSE(fabric->endpoint);
+    frames_free(fabric);
+    CLOSE(fabric->peers);
+    CLOSE(fabric->completions);
+    CLOSE(fabric->events);
+    CLOSE(fabric->waits);
+    CLOSE(fabric->domain);
+    CLOSE(fabric->handle);
+    fi_freeinfo(fabric->info);
+    receive_close(fabric);
+    pool_destroy(&fabric->operations);
+    free(fabric);
+}
+
+static int open_domain(struct fabric *fabric)
+{
+    TRY(fi_fabric, fabric->info->fabric_attr, &fabric->handle, NULL);
+    int status = fi_domain(fabric->handle, fabric->info, &fabric->domain, NULL);
+    if (status == 0) return SINEW_OK;
+    const char *advice = fabric->quirks.domain_advice;
+    return fail(SINEW_ERR_TRANSPORT, "libfabric cannot open %s: %s%s%s",
+                fabric->info->domain_attr->name, fi_strerror(-status), advice ? ". " : "",
+                advice ? advice : "");
+}
+
+static int open_connected(struct fabric *fabric, const struct transport_params *params,
+                          struct fi_info *devices)
+{
+    TRY(fi_wait_open, fabric->handle, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD},
+        &fabric->waits);
+    TRY(fi_control, &fabric->waits->fid, FI_GETWAIT, &fabric->transport.descriptor);
+    struct fi_eq_attr events = {.wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
+    TRY(fi_eq_open, fabric->handle, &events, &fabric->events, NULL);
+    struct fi_cq_attr completions = {
+        .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
+    TRY(fi_cq_open, fabric->domain, &completions, &fabric->completions, NULL);
+    TRY(fi_srx_context, fabric->domain, fabric->info->rx_attr, &fabric->endpoint, NULL);
+    TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_RECV);
+
+    /* Each connection has its own send queue, so slow peers must not use up a common limit. */
+    fabric->send_slots = SIZE_MAX;
+    fabric->receive_slots = QUEUE_MAX;
+    int result = connections_open(fabric, devices);
+    size_t buffers = max_size(CONNECTED_BUFFERS_MIN, (size_t)params->job_size);
+    return result == SINEW_OK ? receive_open(fabric, min_size(buffers, CONNECTED_BUFFERS_MAX))
+                              : result;
+}
+
+/* Large enough for all that can be posted, since some providers do not guard against overrun. */
+static int open_completions(struct fabric *fabric)
+{
+    struct fi_cq_attr attributes = {.size = fabric->send_slots + fabric->receive_slots,
+                                    .format = FI_CQ_FORMAT_MSG,
+                                    .wait_obj = FI_WAIT_FD};
+    if (!fabric->quirks.cannot_sleep &&
+        fi_cq_open(fabric->domain, &attributes, &fabric->completions, NULL) == 0) {
+        if (fi_control(&fabric->completions->fid, FI_GETWAIT, &fabric->transport.descriptor) != 0)
+            fabric->transport.descriptor = -1;
+        return SINEW_OK;
+    }
+    attributes.wait_obj = FI_WAIT_NONE;
+    TRY(fi_cq_open, fabric->domain, &attributes, &fabric->completions, NULL);
+    return SINEW_OK;
+}
+
+static int open_unconnected(struct fabric *fabric, const struct transport_params *params)
+{
+    struct fi_info *info = fabric->info;
+    fabric->send_slots = min_size(info->tx_attr->size, QUEUE_MAX);
+    fabric->receive_slots = min_size(info->rx_attr->size, QUEUE_MAX);
+    int result = open_completions(fabric);
+    if (result != SINEW_OK) return result;
+    struct fi_av_attr peers = {.type = info->domain_attr->av_type, .count = params->job_size};
+    TRY(fi_av_open, fabric->domain, &peers, &fabric->peers, NULL);
+    TRY(fi_endpoint, fabric->domain, info, &fabric->endpoint, NULL);
+    TRY(fi_ep_bind, fabric->endpoint, &fabric->peers->fid, 0);
+    TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_TRANSMIT | FI_RECV);
+    TRY(fi_enable, fabric->endpoint);
+    fabric->transport.address_bytes = sizeof fabric->transport.address;
+    TRY(fi_getname, &fabric->endpoint->fid, fabric->transport.address,
+        &fabric->transport.address_bytes);
+
+    size_t buffers = min_size(UNCONNECTED_BUFFERS, fabric->receive_slots / 2);
+    fabric->receive_slots -= buffers;
+    return receive_open(fabric, buffers);
+}
+
+static int describe_abilities(struct fabric *fabric)
+{
+    const struct fi_info *info = fabric->info;
+    struct transport *transport = &fabric->transport;
+    struct transport_ops *ops = &fabric->ops;
+    size_t largest = info->ep_attr->max_msg_size;
+    if (largest < FRAME_OVERHEAD + TRANSPORT_PAYLOAD_MIN)
+        return fail(SINEW_ERR_UNSUPPORTED, "libfabric's provider %s carries only %zu bytes at once",
+                    fabric->quirks.provider, largest);
+    transport->max_payload = min_size(fabric->quirks.max_payload, largest - FRAME_OVERHEAD) /
+                             FRAME_ALIGNMENT * FRAME_ALIGNMENT;
+    transport->max_transfer = min_size(largest, 1024 * MIB);
+    transport->needs_local_region = fabric_has_mr_mode(fabric, FI_MR_LOCAL);
+    transport->batches = true;
+
+    if (fabric->quirks.connected) ops->attend = attend;
+    if (direct_is_possible(info)) {
+        ops->receive_direct = direct_receive;
+        ops->send_direct = direct_send;
+        ops->cancel_receive = direct_cancel;
+    }
+    if (info->caps & FI_RMA || transport->needs_local_region) {
+        ops->register_region = region_register;
+        ops->deregister_region = region_deregister;
+    }
+    if (info->caps & FI_RMA) {
+        ops->put = onesided_put;
+        ops->get = onesided_get;
+        ops->flush = onesided_flush;
+    }
+    if (info->caps & FI_RMA && info->caps & FI_ATOMIC) {
+        ops->atomic = onesided_atomic;
+        ops->has_atomic = onesided_has_atomic;
+    }
+    return SINEW_OK;
+}
+
+static int start(struct fabric *fabric, const struct transport_params *params)
+{
+    uint64_t random[2];
+    if (getentropy(random, sizeof random) != 0)
+        return fail(SINEW_ERR_SYSTEM, "cannot get random numbers: %m");
+    fabric->identity = random[0];
+    fabric->next_stream = (uint32_t)random[0];
+    fabric->next_key = random[1];
+
+    struct fi_info *devices = NULL;
+    int result = devices_find(&fabric->quirks, params->settings, &devices);
+    if (result == SINEW_OK)
+        result = devices_choose(&fabric->quirks, params, devices, &fabric->info);
+    if (result == SINEW_OK) result = describe_abilities(fabric);
+    if (result == SINEW_OK) result = open_domain(fabric);
+    if (result == SINEW_OK)
+        result = fabric->quirks.connected ? open_connected(fabric, params, devices)
+                                          : open_unconnected(fabric, params);
+    fi_freeinfo(devices);
+    if (fabric->transport.descriptor >= 0) fabric->ops.arm = arm;
+    return result;
+}
+
+static int open_fabric(const struct transport_params *params, struct transport **transport)
+{
+    struct fabric *fabric = malloc(sizeof *fabric);
+    if (!fabric) return fail_memory("a transport");
+    *fabric = (struct fabric){.transport = {.ops = &fabric->ops, .descriptor = -1},
+                              .ops = {.close = close_fabric,
+                                      .connect = connect_link,
+                                      .disconnect = disconnect_link,
+                                      .send = send_packet,
+                                      .progress = progress},
+                              .up = params->up,
+                              .owner = params->owner,
+                              .secret = params->secret};
+    snprintf(fabric->name, sizeof fabric->name, "%s", params->name);
+    fabric->quirks = quirks_of(fabric->name);
+    struct list *lists[] = {&fabric->links,  &fabric->batching,     &fabric->ended,
+                            &fabric->frames, &fabric->spare_frames, &fabric->unposted_frames};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);
+    pool_init(&fabric->operations, sizeof(struct operation));
+
+    environment_enter(params->secret, params->job_size);
+    int result = start(fabric, params);
+    environment_leave();
+    if (result == SINEW_OK)
+        *transport = &fabric->transport;
+    else
+        close_fabric(&fabric->transport);
+    return result;
+}
+
+EXPORTED const struct provider sinew_provider = {.open = open_fabric, .list = devices_list};

@@ -1,0 +1,72 @@
+#include "transport/ofi/quirks.h"
+
+#include <pthread.h>
+#include <rdma/fabric.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ANY_PROVIDER "ofi:"
+
+static const struct quirks table[] = {
+    /* The fabric efa-direct has no tags and small messages. */
+    {"efa", .fabric = "efa", .max_payload = 8 * KIB, .shares_out_devices = true,
+     .aborts_without_events = true},
+    {"cxi", .max_payload = 16 * KIB, .shares_out_devices = true,
+     .domain_advice = "Slingshot needs a VNI and a service from the launcher, in SLINGSHOT_VNIS, "
+                      "SLINGSHOT_DEVICES and SLINGSHOT_SVC_IDS. Start the job with srun, and pass "
+                      "it --network=single_node_vni for a step on one host"},
+    {"opx", .max_payload = 8 * KIB - 128, .shares_out_devices = true},
+    {"net", .max_payload = 64 * KIB, .cannot_sleep = true},
+};
+
+struct quirks quirks_of(const char *transport)
+{
+    /* Only connected endpoints report a peer's end, and can reach each peer by another interface.
+     * Before 1.18 the provider named tcp is an older and slower one. */
+    if (strcmp(transport, "tcp") == 0)
+        return (struct quirks){fi_version() < FI_VERSION(1, 18) ? "net" : "tcp",
+                               .max_payload = 64 * KIB, .connected = true};
+    size_t prefix = strlen(ANY_PROVIDER);
+    const char *provider =
+        strncmp(transport, ANY_PROVIDER, prefix) ? transport : transport + prefix;
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (strcmp(table[i].provider, provider) == 0) return table[i];
+    return (struct quirks){provider, .max_payload = 16 * KIB - 128};
+}
+
+static pthread_mutex_t environment_lock = PTHREAD_MUTEX_INITIALIZER;
+static const char *added[8];
+static size_t added_count;
+
+static void set_default(const char *name, const char *value)
+{
+    if (!getenv(name) && setenv(name, value, 0) == 0) added[added_count++] = name;
+}
+
+void environment_enter(uint64_t secret, int job_size)
+{
+    char text[40];
+    pthread_mutex_lock(&environment_lock);
+
+    /* The usual monitor patches the allocator. kdreg2 is a kernel module, found on Crays. */
+    bool kdreg2 = fi_version() >= FI_VERSION(2, 0) && access("/dev/kdreg2", R_OK) == 0;
+    set_default("FI_MR_CACHE_MONITOR", kdreg2 ? "kdreg2" : "disabled");
+
+    /* With matching in hardware alone, a NIC that runs out of entries all but hangs. */
+    set_default("FI_CXI_RX_MATCH_MODE", "hybrid");
+
+    /* Omni-Path keeps jobs apart by this. Half of the secret stays unpublished. */
+    snprintf(text, sizeof text, "%08x-0000-4000-8000-000000000000", (unsigned)(secret >> 32));
+    set_default("FI_OPX_UUID", text);
+
+    /* rxm sizes a queue by this, and its own guess is more than small devices allow. */
+    snprintf(text, sizeof text, "%d", job_size < 64 ? 64 : job_size);
+    set_default("FI_UNIVERSE_SIZE", text);
+}
+
+void environment_leave(void)
+{
+    while (added_count) unsetenv(added[--added_count]);
+    pthread_mutex_unlock(&environment_lock);
+}
