@@ -1,0 +1,15 @@
+libinternal_la_SOURCES += \
+    src/boot/boot.c \
+    src/boot/boot.h \
+    src/boot/launcher.h \
+    src/boot/pmi_client.c \
+    src/boot/pmi_wire.c \
+    src/boot/pmi_wire.h
+
+if HAVE_PMIX
+lib_LTLIBRARIES += libsinew-pmix.la
+libsinew_pmix_la_SOURCES = src/boot/pmix_client.c
+libsinew_pmix_la_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS)
+libsinew_pmix_la_LDFLAGS = $(MODULE_FLAGS)
+libsinew_pmix_la_LIBADD = libsinew.la $(PMIX_LIBS)
+endif
