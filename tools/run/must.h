@@ -1,0 +1,20 @@
+/* For what sinew-run cannot go on without. Whichever of its two processes exits, the other ends
+ * the job. */
+#pragma once
+
+#include <err.h>
+
+/* As a shell, env and timeout use them. */
+enum { EXIT_LAUNCHER = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+static inline int must(int result, const char *action)
+{
+    if (result < 0) err(EXIT_LAUNCHER, "cannot %s", action);
+    return result;
+}
+
+static inline void *must_have(void *memory)
+{
+    if (!memory) errx(EXIT_LAUNCHER, "out of memory");
+    return memory;
+}
