@@ -35,6 +35,8 @@ libinternal_la_SOURCES += \
     src/core/progress.h \
     src/core/request.c \
     src/core/request.h \
+    src/core/service.c \
+    src/core/service.h \
     src/job/agree.c \
     src/job/agree.h \
     src/job/job.c \
@@ -42,6 +44,7 @@ libinternal_la_SOURCES += \
     src/job/roll.h \
     src/job/routes.c \
     src/job/routes.h \
+    src/mem/thread.h \
     src/p2p/arrival.c \
     src/p2p/arrival.h \
     src/p2p/match.c \

@@ -2,6 +2,7 @@
 
 #include "core/outbox.h"
 #include "core/request.h"
+#include "core/service.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -70,6 +71,8 @@ void context_destroy(struct context *context)
 
 void context_rouse(struct context *context)
 {
+    if (context->idleness.service_sleeps) service_rouse(context);
+    if (!context->idleness.sleepers) return;
     if (!context->idleness.roused) eventfd_write(context->idleness.alarm, 1);
     context->idleness.roused = true;
 }

@@ -45,6 +45,7 @@ struct idleness {
     unsigned yields;
     long switches;
     int sleepers;
+    int service_sleeps;
     bool roused;
     int alarm; /* an eventfd that ends the sleepers' sleep */
 };
@@ -58,9 +59,10 @@ struct context {
     struct list changed;    /* peers whose watchers have yet to be told */
     bool satisfied;         /* progress has finished a request that a thread waits for */
     bool stirred;           /* something in the backlog has gone out in part */
-    unsigned turns;
+    atomic_uint turns;      /* the service thread reads it without the lock */
     int64_t next_attendance;
     struct idleness idleness;
+    struct service *service;
 
     enum peer_state state; /* what the peers are told of this process */
     peer_id self;
@@ -104,6 +106,7 @@ static inline void context_enter(struct context *context)
 static inline void context_leave(struct context *context)
 {
     /* This call may have finished a sleeper's operation, or left it work to do. */
-    if (unlikely(context->idleness.sleepers)) context_rouse(context);
+    if (unlikely(context->idleness.sleepers | context->idleness.service_sleeps))
+        context_rouse(context);
     lock_release(&context->lock);
 }

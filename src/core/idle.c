@@ -2,7 +2,6 @@
 
 #include "util/clock.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -55,8 +54,18 @@ static bool arm(struct transport *transport, struct pollfd *watch, bool *watched
         *watched = false;
         return true;
     }
+    if (transport->needs_attendance) *watched = false;
     watch->fd = transport->descriptor;
     return transport->ops->arm(transport);
+}
+
+int64_t idle_arm(struct context *context, struct pollfd watches[IDLE_WATCHES])
+{
+    bool watched = list_empty(&context->backlogged);
+    if (!arm(context->shm.transport, &watches[0], &watched) ||
+        !arm(context->network.transport, &watches[1], &watched))
+        return 0;
+    return watched ? LONGEST_NAP : LONGEST_UNWATCHED_NAP;
 }
 
 /* A nap lasts an eighth of the wait so far. That bounds the delay to whatever no descriptor
@@ -64,10 +73,9 @@ static bool arm(struct transport *transport, struct pollfd *watch, bool *watched
 static void nap(struct context *context, struct idle_spell *spell, int64_t deadline)
 {
     struct idleness *idleness = &context->idleness;
-    struct pollfd watches[3] = {{.fd = idleness->alarm, .events = POLLIN}};
-    bool watched = list_empty(&context->backlogged);
-    bool quiet = arm(context->shm.transport, &watches[1], &watched) &&
-                 arm(context->network.transport, &watches[2], &watched);
+    struct pollfd watches[1 + IDLE_WATCHES] = {{.fd = idleness->alarm, .events = POLLIN}};
+    int64_t longest = idle_arm(context, watches + 1);
+    bool quiet = longest > 0;
     /* Tasks poll shared memory themselves, so they get one more turn after the arming. */
     spell->armed = quiet && !spell->armed;
     if (spell->armed) return;
@@ -77,7 +85,6 @@ static void nap(struct context *context, struct idle_spell *spell, int64_t deadl
     }
 
     int64_t length = (spell->now - spell->start) / 8;
-    int64_t longest = watched ? LONGEST_NAP : LONGEST_UNWATCHED_NAP;
     if (length > longest) length = longest;
     if (length > deadline - spell->now) length = deadline > spell->now ? deadline - spell->now : 0;
     idleness->sleepers++;

@@ -3,6 +3,8 @@
 
 #include "core/context.h"
 
+#include <poll.h>
+
 /* A run of turns in which nothing happened. Starts zeroed. */
 struct idle_spell {
     unsigned spins;
@@ -14,3 +16,9 @@ struct idle_spell {
 
 /* Passes a little time, and at most until `deadline`, with the lock released. */
 void idle(struct context *context, struct idle_spell *spell, int64_t deadline);
+
+enum { IDLE_WATCHES = 2 };
+
+/* Readies the transports for a sleep on `watches`. Returns the longest that it may last, which is 0
+ * if there is work already. */
+int64_t idle_arm(struct context *context, struct pollfd watches[IDLE_WATCHES]);

@@ -28,13 +28,15 @@ static inline int poll_transport(struct transport *transport)
 
 int progress_turn(struct context *context)
 {
+    unsigned turn = atomic_load_explicit(&context->turns, memory_order_relaxed) + 1;
+    atomic_store_explicit(&context->turns, turn, memory_order_relaxed);
     context->satisfied = false;
     int happened = poll_transport(context->shm.transport);
     /* Polling a network may take a system call, which a satisfied waiter should not pay each time.
      */
-    bool due = ++context->turns % 16 == 0;
+    bool due = turn % 16 == 0;
     if (!context->satisfied || due) happened += poll_transport(context->network.transport);
-    if (unlikely(context->turns % TURNS_PER_CLOCK == 0))
+    if (unlikely(turn % TURNS_PER_CLOCK == 0))
         happened += progress_attend(context, clock_now());
     if (unlikely(!list_empty(&context->changed))) {
         peers_report_changes(context);

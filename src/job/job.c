@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "coll/host/board.h"
 #include "core/progress.h"
+#include "core/service.h"
 #include "job/routes.h"
 #include "p2p/arrival.h"
 #include "p2p/p2p.h"
@@ -16,6 +17,8 @@ static int assemble(struct context *context, sinew_comm **world)
     if (result != SINEW_OK) return result;
     context_enter(context);
     result = routes_connect_host(context);
+    const struct transport *network = context->network.transport;
+    if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
     context_leave(context);
     return result;
 }
@@ -25,6 +28,7 @@ static void take_apart(struct context *context)
 {
     char text[ERROR_TEXT_MAX];
     memcpy(text, sinew_last_error(), sizeof text);
+    service_stop(context);
     context_disconnect(context);
     list_for_each (item, &context->comms) {
         sinew_comm *comm = container_of(item, sinew_comm, link);

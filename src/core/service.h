@@ -1,0 +1,23 @@
+/* The service thread, which takes turns of progress while the application does not.
+ *
+ * It stands by, off the lock, for as long as the application takes turns of its own, and sleeps on
+ * the transports' descriptors when there is nothing to do. It runs none of the user's callbacks. */
+#pragma once
+
+#include "core/context.h"
+
+#include <sched.h>
+
+/* These need the context's lock. The thread starts with the first hold, and works while any lasts.
+ * A hold while there is none costs a system call. */
+int service_hold(struct context *context);
+void service_release(struct context *context);
+
+/* Confines the thread to `cpus`, starting it if need be. */
+int service_pin(struct context *context, const cpu_set_t *cpus);
+
+/* The application has been in the library, so what the sleeping thread armed may be spent. */
+void service_rouse(struct context *context);
+
+/* Ends the thread whatever holds it. Without the lock. */
+void service_stop(struct context *context);
