@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
@@ -105,4 +106,26 @@ int open_descriptors(void)
     while (readdir(folder)) count++;
     closedir(folder);
     return count;
+}
+
+int shell(const char *format, ...)
+{
+    char *command = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    EXPECT(vasprintf(&command, format, arguments) >= 0);
+    va_end(arguments);
+    int status = system(command);
+    free(command);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+bool network_is_built(void)
+{
+    return shell("test -e \"${BUILD_DIR:-.}/.libs/libsinew-ofi.so\"") == 0;
+}
+
+bool runs_over_ip(const char *transport)
+{
+    return strcmp(transport, "tcp") == 0 || strncmp(transport, "ofi:", strlen("ofi:")) == 0;
 }

@@ -44,3 +44,10 @@ void *pattern_new(size_t bytes, uint64_t seed);
 uint64_t random_below(uint64_t *state, uint64_t limit);
 
 int open_descriptors(void);
+
+/* Runs a command in sh, and gives its exit status. */
+int shell(const char *format, ...) PRINTF_LIKE(1);
+
+/* Whether the build has tcp, and whether a transport is one that tests keep to the loopback. */
+bool network_is_built(void);
+bool runs_over_ip(const char *transport);

@@ -1,4 +1,5 @@
 if HAVE_CHECK
+TESTS += test/transport/conformance
 check_PROGRAMS += test/transport/conformance
 test_transport_conformance_SOURCES = \
     test/transport/conformance.c \

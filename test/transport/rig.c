@@ -79,8 +79,7 @@ static void choose_device(struct node *node)
         }
     char *devices = node->settings.devices;
     if (length) snprintf(devices, SETTING_TEXT_MAX, "%.*s", (int)length, item);
-    bool uses_ip = strcmp(transport_name, "tcp") == 0 || strncmp(transport_name, "ofi:", 4) == 0;
-    if (!*devices && uses_ip) snprintf(devices, SETTING_TEXT_MAX, "lo");
+    if (!*devices && runs_over_ip(transport_name)) snprintf(devices, SETTING_TEXT_MAX, "lo");
 }
 
 int node_try_open(int index, int count, uint64_t secret)
