@@ -1,6 +1,7 @@
-/* A rank that uses the boot layer alone, and checks all that it is told.
+/* A rank that checks all that the boot layer tells it.
  *
  *   member                exchanges through several memberships, and prints "rank R of N"
+ *   member contexts       sums the ranks in one context of the public API after another
  *   member quit STATUS    rank 1 exits while the others wait for it in a barrier
  *   member fork           a forked child is refused, and its exit leaves the session whole
  *   member disagree       ranks pass different sizes to an allgather */
@@ -85,6 +86,20 @@ static void fork_a_child(struct boot *boot)
     require(waitpid(child, &status, 0) == child && status == 0, "the child failed");
 }
 
+static void sum_in_several_contexts(const struct boot *boot)
+{
+    for (int i = 0; i < 3; i++) {
+        sinew_comm *world = NULL;
+        int32_t sum = boot->rank;
+        require(sinew_init(NULL, &world) == SINEW_OK, "init");
+        require(sinew_allreduce(world, SINEW_IN_PLACE, &sum, 1, SINEW_INT32, SINEW_SUM, NULL) ==
+                    SINEW_OK,
+                "allreduce");
+        require(sum == boot->size * (boot->size - 1) / 2, "wrong sum");
+        require(sinew_finalize(world) == SINEW_OK, "finalize");
+    }
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -92,6 +107,8 @@ int main(int argc, char **argv)
     struct boot *boot = join();
     if (strcmp(mode, "quit") == 0) {
         if (boot->rank == 1) return (int)strtol(argv[2], NULL, 10);
+    } else if (strcmp(mode, "contexts") == 0) {
+        sum_in_several_contexts(boot);
     } else if (strcmp(mode, "fork") == 0) {
         fork_a_child(boot);
     } else if (strcmp(mode, "disagree") == 0) {
