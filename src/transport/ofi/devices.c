@@ -18,10 +18,12 @@ static struct fi_info *make_hints(const struct quirks *quirks)
     struct fi_info *hints = fi_allocinfo();
     if (!hints) return NULL;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
+    hints->tx_attr->op_flags = hints->rx_attr->op_flags = FI_COMPLETION;
     hints->ep_attr->type = quirks->connected ? FI_EP_MSG : FI_EP_RDM;
     hints->ep_attr->rx_ctx_cnt = quirks->connected ? FI_SHARED_CONTEXT : 0;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    hints->domain_attr->av_type = FI_AV_TABLE;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;

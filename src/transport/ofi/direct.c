@@ -25,15 +25,15 @@ int direct_send(struct link *base, const struct transfer *transfer)
 {
     struct fabric_link *link = link_of(base);
     struct fabric *fabric = link->fabric;
-    int answer = link_admit(link, fabric->send_slots);
+    int answer = link_admit(link);
     if (answer != TRANSPORT_DONE) return answer;
     struct operation *send =
-        operation_create(fabric, transfer->completion, operation_finish_plainly);
+        operation_create(fabric, transfer->completion, operation_complete);
     if (!send) return fail_memory("a transfer");
     ssize_t status = fi_tsend(link->endpoint, transfer->local, transfer->bytes,
                               region_descriptor(transfer->region), link->address,
                               tag_of(fabric, link->alias, transfer->match), send);
-    return operation_posted(link, send, &fabric->send_slots, NULL, status);
+    return operation_posted(link, send, SENDING, NULL, status);
 }
 
 static void cancel(struct operation *operation)
@@ -44,12 +44,8 @@ static void cancel(struct operation *operation)
 static void finish_sink(struct operation *operation, int error, size_t bytes)
 {
     (void)error, (void)bytes;
-    struct fabric_link *link = operation->link;
     frame_free(operation->frame);
-    list_remove(&operation->item);
-    pool_put(&link->fabric->operations, operation);
-    link->fabric->receive_slots++;
-    link_unreference(link);
+operation_free(operation);
 }
 
 /* The data of a cancelled receive may still come. With nowhere to go, it would block whatever
@@ -58,7 +54,7 @@ static bool post_sink(struct fabric_link *link, const struct operation *receive)
 {
     struct fabric *fabric = link->fabric;
     struct frame *frame = NULL;
-    if (!fabric->receive_slots || frame_create(fabric, receive->bytes, &frame) != SINEW_OK)
+    if (!fabric->slots[RECEIVING] || frame_create(fabric, receive->bytes, &frame) != SINEW_OK)
         return false;
     struct operation *sink = operation_create(fabric, NULL, finish_sink);
     if (sink) {
@@ -66,7 +62,7 @@ static bool post_sink(struct fabric_link *link, const struct operation *receive)
         sink->frame = frame;
         ssize_t status = fi_trecv(fabric->endpoint, frame->bytes, receive->bytes, frame->descriptor,
                                   FI_ADDR_UNSPEC, sink->tag, 0, sink);
-        if (operation_posted(link, sink, &fabric->receive_slots, &link->sinks, status) ==
+        if (operation_posted(link, sink, RECEIVING, &link->sinks, status) ==
             TRANSPORT_POSTED)
             return true;
     }
@@ -84,9 +80,8 @@ static void cancel_sinks(struct fabric_link *link, uint64_t tag)
 
 static void finish_receive(struct operation *operation, int error, size_t bytes)
 {
-    operation->fabric->receive_slots++;
     if (!error) cancel_sinks(operation->link, operation->tag);
-    operation_complete(operation, !error && bytes != operation->bytes ? FI_EMSGSIZE : error);
+    operation_complete(operation, !error && bytes != operation->bytes ? FI_EMSGSIZE : error, bytes);
 }
 
 int direct_receive(struct link *base, const struct transfer *transfer)
@@ -94,8 +89,7 @@ int direct_receive(struct link *base, const struct transfer *transfer)
     struct fabric_link *link = link_of(base);
     struct fabric *fabric = link->fabric;
     if (link->state == LINK_ENDED) return link_failure(link, link->error);
-    /* The last slot is left for a sink. */
-    if (fabric->receive_slots <= 1) return TRANSPORT_RETRY;
+    if (!link_has_slot(link, RECEIVING)) return TRANSPORT_RETRY;
     struct operation *receive = operation_create(fabric, transfer->completion, finish_receive);
     if (!receive) return fail_memory("a transfer");
     receive->tag = tag_of(fabric, link->peer, transfer->match);
@@ -104,7 +98,7 @@ int direct_receive(struct link *base, const struct transfer *transfer)
     ssize_t status =
         fi_trecv(fabric->endpoint, transfer->local, transfer->bytes,
                  region_descriptor(transfer->region), FI_ADDR_UNSPEC, receive->tag, 0, receive);
-    return operation_posted(link, receive, &fabric->receive_slots, &link->receives, status);
+    return operation_posted(link, receive, RECEIVING, &link->receives, status);
 }
 
 void direct_cancel(struct link *base, struct completion *completion)

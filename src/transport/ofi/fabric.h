@@ -11,15 +11,18 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+enum direction { SENDING, RECEIVING, DIRECTIONS };
+
 /* Anything posted to libfabric. */
 struct operation {
     struct fi_context2 context; /* libfabric's, until the operation completes */
     /* `error` is 0 or an FI_E* number. `bytes` means something only for a receive. */
     void (*finish)(struct operation *operation, int error, size_t bytes);
     struct fabric *fabric;
-    struct fabric_link *link;
-    struct completion *completion;
-    struct list item;
+    struct fabric_link *link; /* NULL for the buffers that receive frames */
+    enum direction direction;
+struct completion *completion;
+ struct list item;
     union {
         struct { /* direct receives and atomics */
             uint64_t tag;
@@ -54,8 +57,7 @@ struct fabric {
     struct fid_av *peers;    /* unconnected only */
     struct fid_ep *endpoint; /* takes all receives; when connected, it is a shared context */
 
-    size_t send_slots; /* how many more operations the queues may be given */
-    size_t receive_slots;
+    size_t slots[DIRECTIONS]; /* how many more operations each queue may be given */
     bool refused; /* libfabric turned something away, and no event will say when to retry */
 
     struct list links;

@@ -67,31 +67,28 @@ struct operation *operation_create(struct fabric *fabric, struct completion *com
     return operation;
 }
 
-int operation_posted(struct fabric_link *link, struct operation *operation, size_t *slots,
+int operation_posted(struct fabric_link *link, struct operation *operation, enum direction direction,
                      struct list *list, ssize_t status)
 {
-    int answer = link_posted(link, operation, slots, status);
+    int answer = link_posted(link, operation, direction, status);
     if (answer != TRANSPORT_POSTED)
-        pool_put(&link->fabric->operations, operation);
+        operation_free(operation);
     else if (list)
         list_append(list, &operation->item);
     return answer;
 }
 
-void operation_complete(struct operation *operation, int error)
+void operation_free(struct operation *operation)
 {
-    struct fabric_link *link = operation->link;
-    struct completion *completion = operation->completion;
-    int result = link_result(link, error);
     list_remove(&operation->item);
-    pool_put(&link->fabric->operations, operation);
-    link_unreference(link);
-    completion->done(completion, result);
+    pool_put(&operation->fabric->operations, operation);
 }
 
-void operation_finish_plainly(struct operation *operation, int error, size_t bytes)
+void operation_complete(struct operation *operation, int error, size_t bytes)
 {
     (void)bytes;
-    operation->fabric->send_slots++;
-    operation_complete(operation, error);
+    struct completion *completion = operation->completion;
+    int result = link_result(operation->link, error);
+    operation_free(operation);
+    completion->done(completion, result);
 }

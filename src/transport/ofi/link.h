@@ -19,6 +19,7 @@ struct fabric_link {
     uint64_t sequence;
     struct frame *open_frame; /* holds packets that wait for others to join them */
     size_t window_used;
+size_t in_flight[DIRECTIONS];
 
     struct list receives; /* direct ones */
     struct list sinks;    /* stand in for cancelled receives */
@@ -54,26 +55,46 @@ void link_unreference(struct fabric_link *link);
 /* Describes why an operation on the link failed, and returns the code for that. */
 COLD int link_failure(const struct fabric_link *link, int error);
 
-/* TRANSPORT_DONE if the link can take an operation now, given how many slots its queue has. */
-static inline int link_admit(const struct fabric_link *link, size_t slots)
+/* A link takes at most half of the slots that the others have left, so a slow peer stops no other. */
+static inline bool link_has_slot(const struct fabric_link *link, enum direction direction)
 {
-    if (likely(link->state == LINK_UP && slots)) return TRANSPORT_DONE;
+    return link->in_flight[direction] < link->fabric->slots[direction];
+}
+
+/* TRANSPORT_DONE if the link can send now. */
+static inline int link_admit(const struct fabric_link *link)
+{
+    if (likely(link->state == LINK_UP && link_has_slot(link, SENDING))) return TRANSPORT_DONE;
     return link->state == LINK_ENDED ? link_failure(link, link->error) : TRANSPORT_RETRY;
 }
 
 /* Takes what libfabric returned on being given `operation`, and returns the provider's answer. */
-static inline int link_posted(struct fabric_link *link, struct operation *operation, size_t *slots,
-                              ssize_t status)
+static inline int link_posted(struct fabric_link *link, struct operation *operation,
+                              enum direction direction, ssize_t status)
 {
     if (likely(status == 0)) {
         operation->link = link;
+        operation->direction = direction;
         link->references++;
-        --*slots;
+        link->in_flight[direction]++;
+        link->fabric->slots[direction]--;
         return TRANSPORT_POSTED;
     }
     if (status != -FI_EAGAIN) return link_failure(link, (int)-status);
     link->fabric->refused = true;
     return TRANSPORT_RETRY;
+}
+
+/* For an operation that libfabric has given back. */
+static inline void operation_finish(struct operation *operation, int error, size_t bytes)
+{
+    struct fabric_link *link = operation->link;
+    if (link) {
+        link->in_flight[operation->direction]--;
+        link->fabric->slots[operation->direction]++;
+    }
+    operation->finish(operation, error, bytes);
+    if (link) link_unreference(link);
 }
 
 /* What to tell the completion of an operation that libfabric finished with `error`. */
@@ -89,11 +110,10 @@ struct operation *operation_create(struct fabric *fabric, struct completion *com
 
 /* Like link_posted, but frees a pooled operation that was not taken, or else puts it on `list`
  * unless that is NULL. */
-int operation_posted(struct fabric_link *link, struct operation *operation, size_t *slots,
+int operation_posted(struct fabric_link *link, struct operation *operation, enum direction direction,
                      struct list *list, ssize_t status);
 
-/* Frees a pooled operation and calls its completion. */
-void operation_complete(struct operation *operation, int error);
+void operation_free(struct operation *operation);
 
-/* The `finish` of a pooled operation that took a send slot and needs nothing more. */
-void operation_finish_plainly(struct operation *operation, int error, size_t bytes);
+/* Frees a pooled operation and calls its completion. Serves as a `finish`. */
+void operation_complete(struct operation *operation, int error, size_t bytes);

@@ -24,7 +24,7 @@ static int admit(struct fabric_link *link, const struct region_key *key, uint64_
                  size_t bytes, struct fi_rma_iov *place)
 {
     int answer = locate(key, offset, bytes, place);
-    return answer == SINEW_OK ? link_admit(link, link->fabric->send_slots) : answer;
+    return answer == SINEW_OK ? link_admit(link) : answer;
 }
 
 /* Completes the flushes that no write is ahead of any more. They are never given to libfabric, and
@@ -34,7 +34,7 @@ static void complete_flushes(struct fabric_link *link)
     while (!list_empty(&link->writes)) {
         struct operation *first = list_first(&link->writes, struct operation, item);
         if (first->finish) return;
-        operation_complete(first, first->error);
+        operation_complete(first, first->error, 0);
     }
 }
 
@@ -50,10 +50,8 @@ static void finish_write(struct operation *operation, int error, size_t bytes)
 {
     struct fabric_link *link = operation->link;
     if (unlikely(error)) fail_later_flushes(operation, error);
-    link->references++;
-    operation_finish_plainly(operation, error, bytes);
-    complete_flushes(link);
-    link_unreference(link);
+    operation_complete(operation, error, bytes);
+complete_flushes(link);
 }
 
 int onesided_flush(struct link *base, struct completion *completion)
@@ -65,7 +63,6 @@ int onesided_flush(struct link *base, struct completion *completion)
     if (!flush) return fail_memory("a flush");
     flush->error = 0;
     flush->link = link;
-    link->references++;
     list_append(&link->writes, &flush->item);
     return TRANSPORT_POSTED;
 }
@@ -77,7 +74,7 @@ static int transfer_data(struct fabric_link *link, const struct transfer *transf
     int answer = admit(link, transfer->key, transfer->offset, transfer->bytes, &place);
     if (answer != TRANSPORT_DONE || !transfer->bytes) return answer;
     struct operation *access = operation_create(fabric, transfer->completion,
-                                                writes ? finish_write : operation_finish_plainly);
+                                                writes ? finish_write : operation_complete);
     if (!access) return fail_memory("a transfer");
     access->local = (struct iovec){transfer->local, transfer->bytes};
     access->descriptor = region_descriptor(transfer->region);
@@ -92,7 +89,7 @@ static int transfer_data(struct fabric_link *link, const struct transfer *transf
     ssize_t status =
         writes ? fi_writemsg(link->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                : fi_readmsg(link->endpoint, &message, FI_COMPLETION);
-    return operation_posted(link, access, &fabric->send_slots, writes ? &link->writes : NULL,
+    return operation_posted(link, access, SENDING, writes ? &link->writes : NULL,
                             status);
 }
 
@@ -188,7 +185,7 @@ int onesided_atomic(struct link *base, const struct atomic *atomic)
     struct operation *fetch = operation_create(fabric, atomic->completion, finish_atomic);
     if (fetch) {
         fetch->frame = frame;
-        answer = operation_posted(link, fetch, &fabric->send_slots, &link->writes,
+        answer = operation_posted(link, fetch, SENDING, &link->writes,
                                   post_atomic(link, atomic, &place, fetch));
     } else {
         answer = fail_memory("an atomic operation");

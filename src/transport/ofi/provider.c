@@ -30,7 +30,7 @@ static int read_failure(struct fabric *fabric)
     struct fi_cq_err_entry failure = {0};
     if (fi_cq_readerr(fabric->completions, &failure, 0) <= 0) return 0;
     struct operation *operation = failure.op_context;
-    if (operation) operation->finish(operation, failure.err ? abs(failure.err) : FI_EOTHER, 0);
+    if (operation) operation_finish(operation, failure.err ? abs(failure.err) : FI_EOTHER, 0);
     return 1;
 }
 
@@ -38,10 +38,7 @@ static int read_completions(struct fabric *fabric)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
     ssize_t count = fi_cq_read(fabric->completions, entries, COUNT_OF(entries));
-    for (ssize_t i = 0; i < count; i++) {
-        struct operation *operation = entries[i].op_context;
-        operation->finish(operation, 0, entries[i].len);
-    }
+    for (ssize_t i = 0; i < count; i++) operation_finish(entries[i].op_context, 0, entries[i].len);
     if (likely(count >= 0 || count == -FI_EAGAIN)) return count > 0 ? (int)count : 0;
     if (count == -FI_EAVAIL) return read_failure(fabric);
     list_for_each (item, &fabric->links)
@@ -86,6 +83,14 @@ static int attend(struct transport *transport)
     return connections_attend(fabric) + wind_up_ended_links(fabric);
 }
 
+/* They tell of errors that belong to no operation of ours, such as a peer's use of a stale key. */
+static int discard_events(struct transport *transport)
+{
+    struct fid_eq *events = fabric_of(transport)->events;
+    while (fi_eq_readerr(events, &(struct fi_eq_err_entry){0}, 0) > 0) continue;
+    return 0;
+}
+
 static int progress(struct transport *transport)
 {
     struct fabric *fabric = fabric_of(transport);
@@ -107,7 +112,7 @@ static bool arm(struct transport *transport)
 {
     struct fabric *fabric = fabric_of(transport);
     if (fabric->refused || !list_empty(&fabric->ended) || !list_empty(&fabric->unposted_frames) ||
-        (!list_empty(&fabric->batching) && fabric->send_slots))
+        !list_empty(&fabric->batching))
         return false;
     struct fid *queue = &fabric->completions->fid;
     if (!fabric->connections) return fi_trywait(fabric->handle, &queue, 1) == 0;
@@ -192,7 +197,7 @@ static int open_domain(struct fabric *fabric)
     TRY(fi_fabric, fabric->info->fabric_attr, &fabric->handle, NULL);
     int status = fi_domain(fabric->handle, fabric->info, &fabric->domain, NULL);
     if (status == 0) return SINEW_OK;
-    const char *advice = fabric->quirks.domain_advice;
+    const char *advice = status == -FI_ENOSYS ? fabric->quirks.refusal_advice : NULL;
     return fail(SINEW_ERR_TRANSPORT, "libfabric cannot open %s: %s%s%s",
                 fabric->info->domain_attr->name, fi_strerror(-status), advice ? ". " : "",
                 advice ? advice : "");
@@ -213,8 +218,8 @@ static int open_connected(struct fabric *fabric, const struct transport_params *
     TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_RECV);
 
     /* Each connection has its own send queue, so slow peers must not use up a common limit. */
-    fabric->send_slots = SIZE_MAX;
-    fabric->receive_slots = QUEUE_MAX;
+    fabric->slots[SENDING] = SIZE_MAX;
+    fabric->slots[RECEIVING] = QUEUE_MAX;
     int result = connections_open(fabric, devices);
     size_t buffers = max_size(CONNECTED_BUFFERS_MIN, (size_t)params->job_size);
     return result == SINEW_OK ? receive_open(fabric, min_size(buffers, CONNECTED_BUFFERS_MAX))
@@ -224,7 +229,7 @@ static int open_connected(struct fabric *fabric, const struct transport_params *
 /* Large enough for all that can be posted, since some providers do not guard against overrun. */
 static int open_completions(struct fabric *fabric)
 {
-    struct fi_cq_attr attributes = {.size = fabric->send_slots + fabric->receive_slots,
+    struct fi_cq_attr attributes = {.size = fabric->slots[SENDING] + fabric->slots[RECEIVING],
                                     .format = FI_CQ_FORMAT_MSG,
                                     .wait_obj = FI_WAIT_FD};
     if (!fabric->quirks.cannot_sleep &&
@@ -241,22 +246,27 @@ static int open_completions(struct fabric *fabric)
 static int open_unconnected(struct fabric *fabric, const struct transport_params *params)
 {
     struct fi_info *info = fabric->info;
-    fabric->send_slots = min_size(info->tx_attr->size, QUEUE_MAX);
-    fabric->receive_slots = min_size(info->rx_attr->size, QUEUE_MAX);
+    fabric->slots[SENDING] = min_size(info->tx_attr->size, QUEUE_MAX);
+    fabric->slots[RECEIVING] = min_size(info->rx_attr->size, QUEUE_MAX);
     int result = open_completions(fabric);
     if (result != SINEW_OK) return result;
-    struct fi_av_attr peers = {.type = info->domain_attr->av_type, .count = params->job_size};
+    struct fi_av_attr peers = {.type = FI_AV_TABLE, .count = params->job_size};
     TRY(fi_av_open, fabric->domain, &peers, &fabric->peers, NULL);
     TRY(fi_endpoint, fabric->domain, info, &fabric->endpoint, NULL);
     TRY(fi_ep_bind, fabric->endpoint, &fabric->peers->fid, 0);
     TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_TRANSMIT | FI_RECV);
+    if (fabric->quirks.aborts_without_events) {
+        TRY(fi_eq_open, fabric->handle, &(struct fi_eq_attr){0}, &fabric->events, NULL);
+        TRY(fi_ep_bind, fabric->endpoint, &fabric->events->fid, 0);
+        fabric->ops.attend = discard_events;
+    }
     TRY(fi_enable, fabric->endpoint);
     fabric->transport.address_bytes = sizeof fabric->transport.address;
     TRY(fi_getname, &fabric->endpoint->fid, fabric->transport.address,
         &fabric->transport.address_bytes);
 
-    size_t buffers = min_size(UNCONNECTED_BUFFERS, fabric->receive_slots / 2);
-    fabric->receive_slots -= buffers;
+    size_t buffers = min_size(UNCONNECTED_BUFFERS, fabric->slots[RECEIVING] / 2);
+    fabric->slots[RECEIVING] -= buffers;
     return receive_open(fabric, buffers);
 }
 

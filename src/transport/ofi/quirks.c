@@ -13,10 +13,10 @@ static const struct quirks table[] = {
     {"efa", .fabric = "efa", .max_payload = 8 * KIB, .shares_out_devices = true,
      .aborts_without_events = true},
     {"cxi", .max_payload = 16 * KIB, .shares_out_devices = true,
-     .domain_advice = "Slingshot needs a VNI and a service from the launcher, in SLINGSHOT_VNIS, "
-                      "SLINGSHOT_DEVICES and SLINGSHOT_SVC_IDS. Start the job with srun, and pass "
-                      "it --network=single_node_vni for a step on one host"},
-    {"opx", .max_payload = 8 * KIB - 128, .shares_out_devices = true},
+     .refusal_advice = "Slingshot needs a VNI and a service from the launcher, in SLINGSHOT_VNIS, "
+                       "SLINGSHOT_DEVICES and SLINGSHOT_SVC_IDS. Start the job with srun, and pass "
+                       "it --network=single_node_vni for a step on one host"},
+    {"opx", .max_payload = 8 * KIB - 128, .shares_out_devices = true, .cannot_sleep = true},
     {"net", .max_payload = 64 * KIB, .cannot_sleep = true},
 };
 
@@ -56,8 +56,14 @@ void environment_enter(uint64_t secret, int job_size)
     /* With matching in hardware alone, a NIC that runs out of entries all but hangs. */
     set_default("FI_CXI_RX_MATCH_MODE", "hybrid");
 
-    /* Omni-Path keeps jobs apart by this. Half of the secret stays unpublished. */
-    snprintf(text, sizeof text, "%08x-0000-4000-8000-000000000000", (unsigned)(secret >> 32));
+    /* Without this, a peer can go on reaching a region after it is deregistered. */
+    set_default("FI_CXI_MR_MATCH_EVENTS", "1");
+
+    /* Sinew has shared memory of its own, and EFA's would leave nothing to sleep on. */
+    set_default("FI_EFA_ENABLE_SHM_TRANSFER", "0");
+
+    /* Omni-Path keeps jobs apart by this, in hexadecimal. Half of the secret stays unpublished. */
+    snprintf(text, sizeof text, "%08x%024x", (unsigned)(secret >> 32), 0);
     set_default("FI_OPX_UUID", text);
 
     /* rxm sizes a queue by this, and its own guess is more than small devices allow. */

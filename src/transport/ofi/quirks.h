@@ -11,8 +11,8 @@ struct quirks {
     bool connected;             /* an endpoint for each peer, in place of one for all */
     bool shares_out_devices;    /* its devices are interchangeable */
     bool aborts_without_events; /* on some errors, unless the endpoint has an event queue */
-    bool cannot_sleep;          /* its descriptor stays readable */
-    const char *domain_advice;  /* for when a device refuses to open */
+    bool cannot_sleep;          /* it has no descriptor, or one that stays readable */
+    const char *refusal_advice; /* for when a device refuses to open with FI_ENOSYS */
 };
 
 /* For a name as in SINEW_TRANSPORTS, which must outlive the result. */

@@ -41,13 +41,11 @@ static void finish_frame(struct operation *operation, int error, size_t bytes)
     (void)bytes;
     struct frame *frame = container_of(operation, struct frame, operation);
     struct fabric_link *link = operation->link;
-    link->fabric->send_slots++;
     link->window_used -= charge_of(frame);
     /* Nothing after a gap can be delivered. A connection reports its own end, and only after what
      * the peer last sent. */
     if (unlikely(error) && !link->fabric->connections) link_end(link, error);
     settle(link, frame, error);
-    link_unreference(link);
 }
 
 static int open_frame(struct fabric_link *link)
@@ -70,15 +68,14 @@ static int open_frame(struct fabric_link *link)
 /* `tail` is the last packet's payload, if that was not copied. */
 static int post_frame(struct fabric_link *link, const void *tail, size_t tail_bytes)
 {
-    struct fabric *fabric = link->fabric;
     struct frame *frame = link->open_frame;
-    if (unlikely(!fabric->send_slots)) return TRANSPORT_RETRY;
+ if (unlikely(!link_has_slot(link, SENDING))) return TRANSPORT_RETRY;
     frame->pieces[0] = (struct iovec){frame->bytes, frame->used};
     frame->pieces[1] = (struct iovec){(void *)tail, tail_bytes};
     ssize_t status = tail ? fi_sendv(link->endpoint, frame->pieces, NULL, 2, link->address, frame)
                           : fi_send(link->endpoint, frame->bytes, frame->used, frame->descriptor,
                                     link->address, frame);
-    int answer = link_posted(link, &frame->operation, &fabric->send_slots, status);
+    int answer = link_posted(link, &frame->operation, SENDING, status);
     if (likely(answer == TRANSPORT_POSTED)) {
         link->open_frame = NULL;
         link->sequence++;
@@ -110,7 +107,7 @@ int send_packet(struct link *base, struct packet *packet)
     struct fabric_link *link = link_of(base);
     struct fabric *fabric = link->fabric;
     size_t bytes = min_size(packet->bytes, fabric->transport.max_payload);
-    int answer = link_admit(link, fabric->send_slots);
+    int answer = link_admit(link);
     if (likely(answer == TRANSPORT_DONE)) answer = make_room(link, bytes);
     if (unlikely(answer != TRANSPORT_DONE)) return answer;
 
