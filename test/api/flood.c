@@ -4,7 +4,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-enum { COUNT = 100000, BYTES = 1000 };
+enum { COUNT = 25000, BYTES = 4000 };
 
 static char data[BYTES];
 
