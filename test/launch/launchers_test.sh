@@ -7,7 +7,7 @@
 all_ranks_report() {
     local rank
     for ((rank = 0; rank < $1; rank++)); do
-        same "$(grep -c "^rank $rank of $1\b" out)" "${2:-1}"
+        same "$(grep -c "^rank $rank of $1\b" out || true)" "${2:-1}"
     done
 }
 
