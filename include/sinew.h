@@ -141,6 +141,37 @@ int sinew_recv_alloc(sinew_comm *comm, int from, uint64_t tag, void **data, sine
 /* Waits for a message that a receive would match, and describes it without consuming it. */
 int sinew_probe(sinew_comm *comm, int from, uint64_t tag, sinew_status *status, int timeout_ms);
 
+/* ---- Memory ---------------------------------------------------------------------------------- */
+
+/* Any host memory works in any call. These only make transfers cheaper. What they give belongs to
+ * the communicator's context, and ends with it at the latest. */
+
+/* Gives zeroed, page-aligned memory that the ranks of this host can map and that is registered with
+ * the network, so that a transfer takes one copy or none. For no bytes it gives NULL. */
+int sinew_alloc(sinew_comm *comm, size_t bytes, void **data);
+int sinew_free(sinew_comm *comm, void *data);
+
+typedef uint32_t sinew_memory_kind;
+enum { SINEW_HOST_MEMORY = 0 };
+
+/* Registers memory now rather than at its first transfer. It must stay mapped until deregistered,
+ * and must not overlap other memory from this call or from sinew_alloc(). */
+int sinew_register(sinew_comm *comm, void *data, size_t bytes, sinew_memory_kind kind);
+int sinew_deregister(sinew_comm *comm, void *data);
+
+typedef struct {
+    uint64_t hits;
+    uint64_t misses;
+    uint64_t evictions;     /* entries dropped for room */
+    uint64_t invalidations; /* entries dropped because their memory was unmapped or discarded */
+    uint64_t entries;       /* at present, */
+    uint64_t bytes;         /* and what they hold */
+    uint64_t reserved[4];
+} sinew_registration_counts;
+
+/* Describes the cache that registers all other memory. It is idle where no transport needs it. */
+int sinew_count_registrations(sinew_comm *comm, sinew_registration_counts *counts);
+
 /* ---- Collectives ----------------------------------------------------------------------------- */
 
 /* All ranks post a communicator's collectives in the same order, and they complete in that order.

@@ -16,6 +16,7 @@ libinternal_la_SOURCES += \
     src/coll/placement.h \
     src/coll/reduction.c \
     src/coll/reduction.h \
+    src/core/alloc.c \
     src/core/buffer.c \
     src/core/buffer.h \
     src/core/comm.c \
@@ -44,9 +45,21 @@ libinternal_la_SOURCES += \
     src/job/roll.h \
     src/job/routes.c \
     src/job/routes.h \
+    src/mem/cache.c \
+    src/mem/cache.h \
+    src/mem/memory.c \
+    src/mem/memory.h \
+    src/mem/monitor.c \
+    src/mem/monitor.h \
+    src/mem/ranges.c \
+    src/mem/ranges.h \
     src/mem/thread.h \
+    src/mem/views.c \
+    src/mem/views.h \
     src/p2p/arrival.c \
     src/p2p/arrival.h \
+    src/p2p/mapped.c \
+    src/p2p/mapped.h \
     src/p2p/match.c \
     src/p2p/match.h \
     src/p2p/message.h \
@@ -59,6 +72,8 @@ libinternal_la_SOURCES += \
     src/p2p/tagged.c \
     src/transport/catalog.c \
     src/transport/catalog.h \
+    src/transport/shm/blocks.c \
+    src/transport/shm/blocks.h \
     src/transport/shm/layout.h \
     src/transport/shm/reader.c \
     src/transport/shm/reader.h \

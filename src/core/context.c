@@ -23,6 +23,7 @@ int context_create(const struct settings *settings, peer_id self, peer_id peer_c
     context->settings = *settings;
     context->self = self;
     context->peer_count = peer_count;
+    memory_open(&context->memory);
     requests_open(context);
     outboxes_open(context);
     peers_open(context);
@@ -51,6 +52,7 @@ void context_disconnect(struct context *context)
 {
     for (peer_id id = 0; context->peers && id < context->peer_count; id++)
         if (context->peers[id]) peer_disconnect(context->peers[id]);
+    memory_close(&context->memory);
     close_route(&context->network);
     close_route(&context->shm);
 }

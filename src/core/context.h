@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/packet.h"
+#include "mem/memory.h"
 #include "util/list.h"
 #include "util/lock.h"
 #include "util/pool.h"
@@ -80,6 +81,8 @@ struct context {
     struct pool requests;
     struct pool notices;  /* control packets that could not go at once */
     struct list failures; /* the texts of failed requests */
+
+    struct memory memory;
 
     /* The state of the layers above. */
     struct p2p *p2p;

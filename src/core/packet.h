@@ -11,6 +11,8 @@ enum packet_kind {
     PACKET_OFFER,  /* rendezvous: announces a message */
     PACKET_PULL,   /* rendezvous: asks for part of it */
     PACKET_DATA,   /* rendezvous: tag is the receive's handle, value the offset */
+    PACKET_INVITE, /* rendezvous: asks the sender to copy a part into mapped memory */
+    PACKET_COPIED, /* rendezvous: tag is the receive's handle, value the bytes copied */
     PACKET_KINDS,
 };
 

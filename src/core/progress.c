@@ -18,6 +18,7 @@ int progress_attend(struct context *context, int64_t now)
 {
     if (now < context->next_attendance) return 0;
     context->next_attendance = now + ATTENDANCE_INTERVAL;
+    cache_tidy(&context->memory.cache);
     return attend(context->shm.transport) + attend(context->network.transport);
 }
 
@@ -36,8 +37,7 @@ int progress_turn(struct context *context)
      */
     bool due = turn % 16 == 0;
     if (!context->satisfied || due) happened += poll_transport(context->network.transport);
-    if (unlikely(turn % TURNS_PER_CLOCK == 0))
-        happened += progress_attend(context, clock_now());
+    if (unlikely(turn % TURNS_PER_CLOCK == 0)) happened += progress_attend(context, clock_now());
     if (unlikely(!list_empty(&context->changed))) {
         peers_report_changes(context);
         happened++;

@@ -134,7 +134,11 @@ int routes_open(struct context *context, const struct transport_choices *choices
                                        .host_size = roll->host_size,
                                        .host_rank = roll->host_rank}};
     bool needs_network = (choices->shm ? roll->host_size : 1) < opener.params.job_size;
-    return settle_on_routes(&opener, open_local_routes(&opener, needs_network), needs_network);
+    int result =
+        settle_on_routes(&opener, open_local_routes(&opener, needs_network), needs_network);
+    memory_attach(&context->memory, context->shm.transport, context->network.transport,
+                  context->settings.registration_limit, roll->host_size);
+    return result;
 }
 
 static bool is_neighbour(const struct context *context, peer_id id)

@@ -19,17 +19,18 @@ static inline struct receive *take_receive(const struct envelope *envelope)
     return container_of(entry, struct receive, entry);
 }
 
-static bool is_pooled(bool is_offer, size_t bytes)
+/* NULL for an arrival that is too large for one. */
+static struct pool *pool_for(struct context *context, bool is_offer, size_t bytes)
 {
-    return is_offer || bytes <= TINY_PAYLOAD;
+    if (is_offer) return &context->p2p->offer_arrivals;
+    return bytes <= TINY_PAYLOAD ? &context->p2p->tiny_arrivals : NULL;
 }
 
 static int keep(const struct envelope *envelope, struct peer *peer, bool is_offer,
                 const void *payload, size_t bytes)
 {
-    struct context *context = envelope->comm->context;
-    struct arrival *arrival = is_pooled(is_offer, bytes) ? pool_get(&context->p2p->tiny_arrivals)
-                                                         : malloc(sizeof *arrival + bytes);
+    struct pool *pool = pool_for(envelope->comm->context, is_offer, bytes);
+    struct arrival *arrival = pool ? pool_get(pool) : malloc(sizeof *arrival + bytes);
     if (!arrival) return fail_memory("a message that came before its receive");
     arrival->peer = peer;
     arrival->signature = envelope->signature;
@@ -42,8 +43,9 @@ static int keep(const struct envelope *envelope, struct peer *peer, bool is_offe
 
 static void discard(struct context *context, struct arrival *arrival)
 {
-    if (is_pooled(arrival->is_offer, arrival->bytes))
-        pool_put(&context->p2p->tiny_arrivals, arrival);
+    struct pool *pool = pool_for(context, arrival->is_offer, arrival->bytes);
+    if (pool)
+        pool_put(pool, arrival);
     else
         free(arrival);
 }
@@ -97,7 +99,7 @@ void arrival_on_offer(struct peer *peer, const struct header *header, const void
                       size_t bytes)
 {
     struct offer offer;
-    if (message_parse(peer, &offer, sizeof offer, payload, bytes))
+    if (offer_parse(peer, &offer, payload, bytes))
         arrive_from_wire(peer, header, true, &offer, offer.bytes);
 }
 

@@ -13,15 +13,30 @@ struct envelope {
     uint64_t signature; /* carried to the receiver, and not matched */
 };
 
-/* A payload this small takes no more of the receiver's memory than an offer would. */
+/* A payload this small takes less of the receiver's memory than an offer would. */
 enum { TINY_PAYLOAD = 32 };
+
+/* How a receiver may get at an offered message, besides asking for packets. */
+enum way { WAY_PACKETS, WAY_DIRECT, WAY_GET, WAY_MAPPED };
 
 /* A message too large to go at once is offered, and its receiver pulls what it wants of it. */
 struct offer {
     uint64_t bytes;
     uint64_t send; /* the sender's handle */
-    uint64_t is_contiguous;
+    uint64_t way;
+    union { /* sent only for the ways that need it */
+        struct locator locator;
+        struct {
+            struct region_key key;
+            uint64_t offset;
+        };
+    };
 };
+
+static inline size_t offer_size(bool has_address)
+{
+    return has_address ? sizeof(struct offer) : offsetof(struct offer, locator);
+}
 
 /* Its header's tag is the sender's handle. */
 struct pull {
@@ -37,12 +52,22 @@ struct p2p {
     struct pool sends;
     struct pool receives;
     struct pool tiny_arrivals;
+    struct pool offer_arrivals;
     struct handles offered; /* sends */
     struct handles pulling; /* receives */
     size_t unfinished_sends;
     char *scratch; /* one packet's payload, gathered from pieces */
     struct peer_watcher watcher;
+    struct area *claim; /* see struct invitation */
+    uint64_t tickets;
 };
+
+/* Before a transfer with a provider that may need its local memory registered. */
+static inline bool message_pin(struct peer *peer, const void *data, size_t bytes, struct pin **pin)
+{
+    return !peer->link->transport->needs_local_region ||
+           (*pin = memory_pin(&peer->context->memory, data, bytes));
+}
 
 /* Copies out a payload of a fixed size, or loses the peer that sent another. */
 static inline bool message_parse(struct peer *peer, void *to, size_t expected, const void *payload,
@@ -53,4 +78,11 @@ static inline bool message_parse(struct peer *peer, void *to, size_t expected, c
     else
         peer_lose(peer, "it sent a malformed packet");
     return bytes == expected;
+}
+
+static inline bool offer_parse(struct peer *peer, struct offer *offer, const void *payload,
+                               size_t bytes)
+{
+    *offer = (struct offer){0};
+    return message_parse(peer, offer, offer_size(bytes == sizeof *offer), payload, bytes);
 }

@@ -32,14 +32,16 @@ int p2p_open(struct context *context)
     p2p->scratch = scratch;
     pool_init(&p2p->sends, sizeof(struct send));
     pool_init(&p2p->receives, sizeof(struct receive));
-    pool_init(&p2p->tiny_arrivals,
-              sizeof(struct arrival) + max_size(TINY_PAYLOAD, sizeof(struct offer)));
+    pool_init(&p2p->tiny_arrivals, sizeof(struct arrival) + TINY_PAYLOAD);
+    pool_init(&p2p->offer_arrivals, sizeof(struct arrival) + sizeof(struct offer));
     p2p->watcher.changed = on_peer_changed;
     list_append(&context->watchers, &p2p->watcher.link);
     context->handlers[PACKET_EAGER] = arrival_on_eager;
     context->handlers[PACKET_OFFER] = arrival_on_offer;
     context->handlers[PACKET_PULL] = send_on_pull;
     context->handlers[PACKET_DATA] = receive_on_data;
+    context->handlers[PACKET_INVITE] = send_on_invite;
+    context->handlers[PACKET_COPIED] = receive_on_copied;
     context->p2p = p2p;
     return SINEW_OK;
 }
@@ -60,6 +62,7 @@ void p2p_close(struct context *context)
     pool_destroy(&p2p->sends);
     pool_destroy(&p2p->receives);
     pool_destroy(&p2p->tiny_arrivals);
+    pool_destroy(&p2p->offer_arrivals);
     free(p2p->scratch);
     free(p2p);
 }

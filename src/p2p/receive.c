@@ -1,6 +1,6 @@
 #include "p2p/receive.h"
 
-#include "core/outbox.h"
+#include "p2p/mapped.h"
 #include "util/error.h"
 
 #include <inttypes.h>
@@ -62,25 +62,80 @@ static void end_rendezvous(struct receive *receive, int result)
         receive_fail(receive, result);
 }
 
-/* Lets the provider write the next part in place. Packets serve where it cannot, or has no room. */
-static size_t expect_direct(struct receive *receive, size_t bytes)
+void receive_close_offer(struct peer *peer, const struct offer *offer)
+{
+    struct pull nothing = {.is_last = true};
+    outbox_notify(peer, (struct header){route_make(PACKET_PULL, 0), offer->send, 0}, &nothing,
+                  sizeof nothing);
+}
+
+/* Readies the next part for the provider to write in place. False where it cannot. */
+static bool prepare_transfer(struct receive *receive, size_t left)
+{
+    size_t bytes = min_size(left, receive->peer->link->transport->max_transfer);
+    if (!receive->sink.pieces && bytes &&
+        message_pin(receive->peer, receive->sink.data + receive->received, bytes, &receive->pin))
+        receive->in_direct_transfer = bytes;
+    return receive->in_direct_transfer > 0;
+}
+
+static struct transfer transfer_of(struct receive *receive)
+{
+    return (struct transfer){.local = receive->sink.data + receive->received,
+                             .bytes = receive->in_direct_transfer,
+                             .region = pin_region(receive->pin),
+                             .key = &receive->offer.key,
+                             .offset = receive->offer.offset + receive->received,
+                             .match = receive->handle,
+                             .completion = &receive->completion};
+}
+
+static void end_transfer(struct receive *receive)
+{
+    receive->in_direct_transfer = 0;
+    memory_unpin(&receive->peer->context->memory, &receive->pin);
+}
+
+static int push_get(struct outgoing *outgoing, struct peer *peer)
+{
+    struct transfer transfer = transfer_of(container_of(outgoing, struct receive, get));
+    return peer->link->transport->ops->get(peer->link, &transfer);
+}
+
+static void settle_get(struct outgoing *outgoing, int answer)
+{
+    struct completion *completion = &container_of(outgoing, struct receive, get)->completion;
+    if (answer != TRANSPORT_POSTED) completion->done(completion, answer);
+}
+
+static bool start_get(struct receive *receive, size_t left)
+{
+    if (receive->offer.way != WAY_GET) return false;
+    if (!receive->peer->link->transport->ops->get || !prepare_transfer(receive, left)) return false;
+    receive->get = (struct outgoing){.push = push_get, .settle = settle_get};
+    /* The only queue that stays open to a sender which is finalizing. */
+    outbox_submit(receive->peer, QUEUE_CONTROL, &receive->get);
+    return true;
+}
+
+/* Packets serve where the provider cannot, or has no room. */
+static size_t expect_direct(struct receive *receive, size_t left)
 {
     struct link *link = receive->peer->link;
-    const struct transport *transport = link->transport;
-    if (!transport->ops->receive_direct || transport->needs_local_region || receive->sink.pieces ||
-        !receive->offer.is_contiguous || bytes == 0)
+    const struct transport_ops *ops = link->transport->ops;
+    if (receive->offer.way != WAY_DIRECT || !ops->receive_direct ||
+        !prepare_transfer(receive, left))
         return 0;
-    struct transfer transfer = {.local = receive->sink.data + receive->received,
-                                .bytes = min_size(bytes, transport->max_transfer),
-                                .match = receive->handle,
-                                .completion = &receive->completion};
-    return transport->ops->receive_direct(link, &transfer) == TRANSPORT_POSTED ? transfer.bytes : 0;
+    struct transfer transfer = transfer_of(receive);
+    if (ops->receive_direct(link, &transfer) != TRANSPORT_POSTED) end_transfer(receive);
+    return receive->in_direct_transfer;
 }
 
 static void pull_more(struct receive *receive)
 {
     size_t left = wanted(receive) - receive->received;
-    size_t direct = receive->in_direct_transfer = expect_direct(receive, left);
+    if (start_get(receive, left)) return;
+    size_t direct = expect_direct(receive, left);
     struct pull pull = {.receive = receive->handle,
                         .offset = receive->received,
                         .bytes = direct ? direct : left,
@@ -95,12 +150,12 @@ static void on_direct_transfer(struct completion *completion, int result)
 {
     struct receive *receive = container_of(completion, struct receive, completion);
     receive->received += receive->in_direct_transfer;
-    receive->in_direct_transfer = 0;
+    end_transfer(receive);
     if (result != SINEW_OK)
         end_rendezvous(receive, outbox_fail(receive->peer));
     else if (receive->peer->state == PEER_LOST) /* so perhaps cancelled */
         end_rendezvous(receive, fail_peer(receive->peer));
-    else if (receive->received == wanted(receive))
+    else if (receive->received == wanted(receive) && receive->offer.way == WAY_DIRECT)
         end_rendezvous(receive, SINEW_OK);
     else
         pull_more(receive);
@@ -112,9 +167,7 @@ void receive_offer(struct receive *receive, struct peer *peer, const struct offe
                      ? fail_peer(peer)
                      : handles_add(&peer->context->p2p->pulling, receive, &receive->handle);
     if (result != SINEW_OK) {
-        struct pull nothing = {.is_last = true};
-        outbox_notify(peer, (struct header){route_make(PACKET_PULL, 0), offer->send, 0}, &nothing,
-                      sizeof nothing);
+        receive_close_offer(peer, offer);
         receive_fail(receive, result);
         return;
     }
@@ -122,23 +175,52 @@ void receive_offer(struct receive *receive, struct peer *peer, const struct offe
     receive->peer = peer;
     receive->offer = *offer;
     receive->received = 0;
+    receive->in_direct_transfer = 0;
+    receive->pin = NULL;
     receive->completion.done = on_direct_transfer;
-    pull_more(receive);
+    bool on_host = peer->link->transport == peer->context->shm.transport;
+    if (!on_host || wanted(receive) == 0 || !mapped_receive(receive, wanted(receive)))
+        pull_more(receive);
+    else if (receive->received == wanted(receive))
+        end_rendezvous(receive, SINEW_OK);
+}
+
+/* The receive that waits for `bytes` more from the peer, or NULL. */
+static struct receive *find_pulling(struct peer *peer, uint64_t handle, size_t bytes)
+{
+    struct receive *receive = handles_find(&peer->context->p2p->pulling, handle);
+    bool fits = receive && receive->peer == peer && !receive->in_direct_transfer &&
+                bytes <= wanted(receive) - receive->received;
+    return fits ? receive : NULL;
+}
+
+static void count_received(struct receive *receive, size_t bytes)
+{
+    receive->received += bytes;
+    if (receive->received == wanted(receive)) end_rendezvous(receive, SINEW_OK);
 }
 
 void receive_on_data(struct peer *peer, const struct header *header, const void *payload,
                      size_t bytes)
 {
-    struct receive *receive = handles_find(&peer->context->p2p->pulling, header->tag);
-    if (unlikely(!receive || receive->peer != peer || receive->in_direct_transfer ||
-                 header->value != receive->received ||
-                 bytes > wanted(receive) - receive->received)) {
+    struct receive *receive = find_pulling(peer, header->tag, bytes);
+    if (unlikely(!receive || header->value != receive->received)) {
         peer_lose(peer, "it sent data that was never asked for");
         return;
     }
     buffer_write(&receive->sink, receive->received, payload, bytes);
-    receive->received += bytes;
-    if (receive->received == wanted(receive)) end_rendezvous(receive, SINEW_OK);
+    count_received(receive, bytes);
+}
+
+void receive_on_copied(struct peer *peer, const struct header *header, const void *payload,
+                       size_t bytes)
+{
+    (void)payload, (void)bytes;
+    struct receive *receive = find_pulling(peer, header->tag, header->value);
+    if (receive)
+        count_received(receive, header->value);
+    else
+        peer_lose(peer, "it copied data that was never asked for");
 }
 
 void receives_abandon(struct peer *peer)
@@ -150,7 +232,7 @@ void receives_abandon(struct peer *peer)
         /* The farewell of a peer that left in good order may overtake its direct transfer. */
         if (!receive->in_direct_transfer)
             end_rendezvous(receive, fail_peer(peer));
-        else if (peer->state == PEER_LOST)
+        else if (peer->state == PEER_LOST && receive->offer.way == WAY_DIRECT)
             peer->link->transport->ops->cancel_receive(peer->link, &receive->completion);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/buffer.h"
+#include "core/outbox.h"
 #include "core/request.h"
 #include "p2p/match.h"
 #include "p2p/message.h"
@@ -25,6 +26,8 @@ struct receive {
     size_t received;
     size_t in_direct_transfer;
     struct completion completion;
+    struct pin *pin; /* during a direct transfer or get */
+    struct outgoing get;
 
     struct match_entry entry;
 };
@@ -57,7 +60,11 @@ void receive_offer(struct receive *receive, struct peer *peer, const struct offe
 /* For one that is in no queue and no rendezvous. */
 COLD void receive_fail(struct receive *receive, int result);
 
+/* Tells the sender that nothing more is wanted of its offer. */
+void receive_close_offer(struct peer *peer, const struct offer *offer);
+
 packet_handler receive_on_data;
+packet_handler receive_on_copied;
 
 /* Fails the rendezvous that `peer` will now never finish. */
 void receives_abandon(struct peer *peer);

@@ -1,6 +1,7 @@
 #include "p2p/send.h"
 
 #include "p2p/arrival.h"
+#include "p2p/mapped.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -18,6 +19,7 @@ static void let_go(struct send *send, int result)
     if (unlikely(result < 0)) request_note_failure(&send->request, result);
     if (--send->holds > 0) return;
     p2p_of(send)->unfinished_sends--;
+    memory_unpin(&send->request.context->memory, &send->pin);
     buffer_release(&send->source);
     request_complete(&send->request, SINEW_OK);
 }
@@ -64,13 +66,37 @@ static int push_eager(struct send *send, struct peer *peer)
     return outbox_transmit(peer, &packet);
 }
 
+static enum way choose_way(struct send *send, struct offer *offer)
+{
+    struct memory *memory = &send->peer->context->memory;
+    const struct transport *transport = send->peer->link->transport;
+    const struct buffer *source = &send->source;
+    if (source->pieces) return WAY_PACKETS;
+    if (transport == memory->shm)
+        return memory_locate(memory, source->data, source->bytes, &offer->locator) ? WAY_MAPPED
+                                                                                   : WAY_PACKETS;
+    if (transport->ops->send_direct && !transport->needs_local_region) return WAY_DIRECT;
+    /* A small message is offered only for lack of credit. */
+    if (source->bytes <= transport->max_payload ||
+        !(transport->ops->send_direct || transport->ops->get))
+        return WAY_PACKETS;
+    if (!send->pin) send->pin = memory_pin(memory, source->data, source->bytes);
+    if (!send->pin) return WAY_PACKETS;
+    if (transport->ops->send_direct) return WAY_DIRECT;
+    offer->key = send->pin->region->key;
+    offer->offset = region_offset(send->pin->region, source->data);
+    return WAY_GET;
+}
+
 static int push_offer(struct send *send, struct peer *peer)
 {
     struct handles *offered = &p2p_of(send)->offered;
     int answer = handles_add(offered, send, &send->handle);
     if (answer != SINEW_OK) return answer;
-    struct offer offer = {send->source.bytes, send->handle, !send->source.pieces};
-    struct packet packet = {.header = send->header, .payload = &offer, .bytes = sizeof offer};
+    struct offer offer = {.bytes = send->source.bytes, .send = send->handle};
+    offer.way = choose_way(send, &offer);
+    struct packet packet = {
+        .header = send->header, .payload = &offer, .bytes = offer_size(offer.way >= WAY_GET)};
     packet.header.route += PACKET_OFFER - PACKET_EAGER;
     answer = outbox_transmit(peer, &packet);
     send->is_offered = answer == TRANSPORT_DONE;
@@ -127,6 +153,7 @@ static int push_direct(struct outgoing *outgoing, struct peer *peer)
     struct send *send = container_of(outgoing, struct send, outgoing);
     struct transfer transfer = {.local = send->source.data + send->pull.offset,
                                 .bytes = send->pull.bytes,
+                                .region = pin_region(send->pin),
                                 .match = send->pull.receive,
                                 .completion = &send->completion};
     int answer = peer->link->transport->ops->send_direct(peer->link, &transfer);
@@ -136,26 +163,49 @@ static int push_direct(struct outgoing *outgoing, struct peer *peer)
 static bool is_valid(const struct send *send, const struct pull *pull)
 {
     const struct transport *transport = send->peer->link->transport;
-    if (pull->is_direct && (send->source.pieces || !transport->ops->send_direct ||
-                            pull->bytes > transport->max_transfer))
+    if (pull->is_direct &&
+        (send->source.pieces || !transport->ops->send_direct ||
+         (transport->needs_local_region && !send->pin) || pull->bytes > transport->max_transfer))
         return false;
     return !send->is_queued && pull->offset <= send->source.bytes &&
            pull->bytes <= send->source.bytes - pull->offset;
 }
 
+/* NULL if the pull is to be ignored. */
+static struct send *find_pulled(struct peer *peer, uint64_t handle, const struct pull *pull)
+{
+    struct send *send = handles_find(&peer->context->p2p->offered, handle);
+    if (peer->state != PEER_OPEN) return NULL;
+    if (send && send->peer == peer && is_valid(send, pull)) return send;
+    peer_lose(peer, "it asked for data that was never offered");
+    return NULL;
+}
+
+static void answer_pull(struct send *send, const struct pull *pull)
+{
+    send->pull = *pull;
+    if (pull->bytes) submit(send, QUEUE_BULK, pull->is_direct ? push_direct : push_packets);
+    if (pull->is_last) close_offer(send, SINEW_OK);
+}
+
 void send_on_pull(struct peer *peer, const struct header *header, const void *payload, size_t bytes)
 {
-    struct send *send = handles_find(&peer->context->p2p->offered, header->tag);
     struct pull pull;
-    if (!message_parse(peer, &pull, sizeof pull, payload, bytes) || peer->state != PEER_OPEN)
-        return;
-    if (!send || send->peer != peer || !is_valid(send, &pull)) {
-        peer_lose(peer, "it asked for data that was never offered");
-        return;
-    }
-    send->pull = pull;
-    if (pull.bytes) submit(send, QUEUE_BULK, pull.is_direct ? push_direct : push_packets);
-    if (pull.is_last) close_offer(send, SINEW_OK);
+    if (!message_parse(peer, &pull, sizeof pull, payload, bytes)) return;
+    struct send *send = find_pulled(peer, header->tag, &pull);
+    if (send) answer_pull(send, &pull);
+}
+
+void send_on_invite(struct peer *peer, const struct header *header, const void *payload,
+                    size_t bytes)
+{
+    struct invitation invitation;
+    if (!message_parse(peer, &invitation, sizeof invitation, payload, bytes)) return;
+    struct send *send = find_pulled(peer, header->tag, &invitation.pull);
+    if (!send) return;
+    if (mapped_accept(peer, &invitation, &send->source) || invitation.ticket)
+        invitation.pull.bytes = 0;
+    answer_pull(send, &invitation.pull);
 }
 
 void sends_abandon(struct peer *peer)
@@ -186,6 +236,7 @@ void send_start(struct send *send, const struct envelope *envelope, struct buffe
     comm->context->p2p->unfinished_sends++;
     send->source = source;
     send->holds = 1;
+    send->pin = NULL;
     int result = SINEW_OK;
     if (envelope->rank == comm->rank) {
         result = send_to_self(envelope, &send->source);

@@ -19,6 +19,7 @@ struct send {
     bool is_offered; /* and the receiver may pull more */
     bool is_queued;
     uint64_t handle;
+    struct pin *pin;
     struct pull pull; /* what is left of the latest */
 };
 
@@ -60,6 +61,7 @@ void send_start(struct send *send, const struct envelope *envelope, struct buffe
                 bool in_burst);
 
 packet_handler send_on_pull;
+packet_handler send_on_invite;
 
 /* Fails the offers that `peer` will now never pull. */
 void sends_abandon(struct peer *peer);

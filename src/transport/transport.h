@@ -193,6 +193,12 @@ struct transport_ops {
     int (*share)(struct transport *transport, size_t bytes, size_t *offset);
     char *(*map)(struct link *link);
     void (*wake)(struct link *link);
+
+    /* With `share`: zeroed blocks of any size, mapped one by one. A block's `place` is never 0 and
+     * never used again. The caller unmaps; freeing takes the pages from every mapping. */
+    int (*allocate_block)(struct transport *transport, size_t bytes, uint64_t *place, void **data);
+    void (*free_block)(struct transport *transport, uint64_t place, size_t bytes);
+    int (*map_block)(struct link *link, uint64_t place, size_t bytes, void **data);
 };
 
 /* An open provider. Providers extend it. */

@@ -5,21 +5,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-int segment_map(int memory, char **segment, size_t *bytes)
+int segment_map(int memory, size_t bytes, char **segment)
 {
-    struct stat status;
-    void *mapping = MAP_FAILED;
-    if (fstat(memory, &status) == 0)
-        mapping = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    void *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     if (mapping == MAP_FAILED)
         return fail(SINEW_ERR_SYSTEM, "cannot map shared memory: %m (see ulimit -v)");
     /* Dumping the core would otherwise allocate every page that is only reserved. */
-    madvise(mapping, status.st_size, MADV_DONTDUMP);
+    madvise(mapping, bytes, MADV_DONTDUMP);
     *segment = mapping;
-    *bytes = status.st_size;
     return SINEW_OK;
 }
 
@@ -30,7 +25,8 @@ int segment_create(struct shm *shm, size_t bytes)
         return fail(SINEW_ERR_SYSTEM, "cannot create shared memory: %m");
     struct transport *transport = &shm->transport;
     size_t offset = 0;
-    int result = segment_map(shm->memory, &transport->segment, &transport->segment_bytes);
+    transport->segment_bytes = bytes;
+    int result = segment_map(shm->memory, bytes, &transport->segment);
     if (result == SINEW_OK) result = segment_share(transport, sizeof(struct door), &offset);
     shm->door = (struct door *)transport->segment;
     return result;

@@ -8,4 +8,4 @@ int segment_create(struct shm *shm, size_t bytes);
 void segment_destroy(struct shm *shm);
 int segment_share(struct transport *transport, size_t bytes, size_t *offset);
 
-int segment_map(int memory, char **segment, size_t *bytes);
+int segment_map(int memory, size_t bytes, char **segment);

@@ -1,5 +1,6 @@
 #include "transport/shm/shm.h"
 
+#include "transport/shm/blocks.h"
 #include "transport/shm/reader.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/sockets.h"
@@ -44,6 +45,9 @@ static const struct transport_ops shm_ops = {
     .share = segment_share,
     .map = shm_map,
     .wake = writer_wake,
+    .allocate_block = blocks_allocate,
+    .free_block = blocks_free,
+    .map_block = blocks_map,
 };
 
 static int shm_open_transport(const struct transport_params *params, struct transport **transport)

@@ -28,6 +28,7 @@ struct peer_socket {
 /* Comes with the descriptor of the sender's segment. */
 struct greeting {
     uint64_t secret;
+    uint64_t segment_bytes;
     uint64_t ring;
     uint64_t alias;
 };
@@ -53,7 +54,7 @@ static void envelope_init(struct envelope *envelope)
 static int fail_socket(const char *action)
 {
     return fail(SINEW_ERR_SYSTEM, "cannot %s a Unix socket: %m%s", action,
-                errno == EMFILE ? " (each rank of the host takes one; raise ulimit -n)" : "");
+                errno == EMFILE ? " (each rank of the host takes two; raise ulimit -n)" : "");
 }
 
 static int watch_descriptor(struct shm *shm, int fd, struct peer_socket *socket)
@@ -136,6 +137,7 @@ static void greet(struct shm *shm, struct peer_socket *socket)
     envelope_init(&envelope);
     envelope.greeting = (struct greeting){
         .secret = shm->secret,
+        .segment_bytes = shm->transport.segment_bytes,
         .ring = (char *)socket->channel->out - shm->transport.segment,
         .alias = socket->channel->alias,
     };
@@ -148,8 +150,9 @@ static void greet(struct shm *shm, struct peer_socket *socket)
     shm->greetings_owed |= socket->owes_greeting;
 }
 
+/* Sets `*memory` to -1 if it keeps the descriptor. */
 static int accept_greeting(struct shm *shm, struct peer_socket *socket,
-                           const struct greeting *greeting, int memory)
+                           const struct greeting *greeting, int *memory)
 {
     if (!socket->channel) {
         socket->channel = find_channel(shm, greeting->alias);
@@ -160,9 +163,13 @@ static int accept_greeting(struct shm *shm, struct peer_socket *socket,
     }
     struct channel *channel = socket->channel;
     if (channel->peer_segment) return SINEW_OK;
-    if (memory < 0) return fail(SINEW_ERR_SYSTEM, "no descriptor is free for it (raise ulimit -n)");
-    int result = segment_map(memory, &channel->peer_segment, &channel->peer_segment_bytes);
+    if (*memory < 0)
+        return fail(SINEW_ERR_SYSTEM, "no descriptor is free for it (raise ulimit -n)");
+    int result = segment_map(*memory, greeting->segment_bytes, &channel->peer_segment);
     if (result != SINEW_OK) return result;
+    channel->peer_segment_bytes = greeting->segment_bytes;
+    channel->peer_memory = *memory;
+    *memory = -1;
     if (channel->peer_segment_bytes < sizeof(struct ring) ||
         greeting->ring > channel->peer_segment_bytes - sizeof(struct ring))
         return fail(SINEW_ERR_TRANSPORT, "its greeting is malformed");
@@ -188,7 +195,7 @@ static int read_socket(struct shm *shm, struct peer_socket *socket)
         memcpy(&memory, CMSG_DATA(rights), sizeof memory);
     int result = SINEW_OK;
     if (bytes == sizeof envelope.greeting && envelope.greeting.secret == shm->secret)
-        result = accept_greeting(shm, socket, &envelope.greeting, memory);
+        result = accept_greeting(shm, socket, &envelope.greeting, &memory);
     else if (!socket->channel || !socket->channel->standing)
         result = fail(SINEW_ERR_TRANSPORT, "it belongs to another job");
     if (memory >= 0) close(memory);
@@ -282,7 +289,10 @@ void sockets_disconnect(struct link *link)
         if (socket->channel == channel) remove_socket(shm, socket);
     }
     writer_retire(channel);
-    if (channel->peer_segment) munmap(channel->peer_segment, channel->peer_segment_bytes);
+    if (channel->peer_segment) {
+        munmap(channel->peer_segment, channel->peer_segment_bytes);
+        close(channel->peer_memory);
+    }
     list_remove(&channel->watch);
     free(channel);
 }

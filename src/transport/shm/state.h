@@ -30,6 +30,7 @@ struct shm {
 
     int memory; /* the segment's descriptor */
     size_t segment_used;
+    size_t blocks_end;
     int listener;
     struct list sockets;
     bool greetings_owed;
@@ -58,7 +59,8 @@ struct channel {
     bool lost;
     char *peer_segment;
     size_t peer_segment_bytes;
-    int doorbell; /* one of its sockets, or -1 */
+    int peer_memory; /* open while `peer_segment` is mapped */
+    int doorbell;    /* one of its sockets, or -1 */
     peer_id alias;
 };
 
