@@ -27,8 +27,7 @@ int direct_send(struct link *base, const struct transfer *transfer)
     struct fabric *fabric = link->fabric;
     int answer = link_admit(link);
     if (answer != TRANSPORT_DONE) return answer;
-    struct operation *send =
-        operation_create(fabric, transfer->completion, operation_complete);
+    struct operation *send = operation_create(fabric, transfer->completion, operation_complete);
     if (!send) return fail_memory("a transfer");
     ssize_t status = fi_tsend(link->endpoint, transfer->local, transfer->bytes,
                               region_descriptor(transfer->region), link->address,
@@ -45,7 +44,7 @@ static void finish_sink(struct operation *operation, int error, size_t bytes)
 {
     (void)error, (void)bytes;
     frame_free(operation->frame);
-operation_free(operation);
+    operation_free(operation);
 }
 
 /* The data of a cancelled receive may still come. With nowhere to go, it would block whatever
@@ -62,8 +61,7 @@ static bool post_sink(struct fabric_link *link, const struct operation *receive)
         sink->frame = frame;
         ssize_t status = fi_trecv(fabric->endpoint, frame->bytes, receive->bytes, frame->descriptor,
                                   FI_ADDR_UNSPEC, sink->tag, 0, sink);
-        if (operation_posted(link, sink, RECEIVING, &link->sinks, status) ==
-            TRANSPORT_POSTED)
+        if (operation_posted(link, sink, RECEIVING, &link->sinks, status) == TRANSPORT_POSTED)
             return true;
     }
     frame_free(frame);

@@ -21,8 +21,8 @@ struct operation {
     struct fabric *fabric;
     struct fabric_link *link; /* NULL for the buffers that receive frames */
     enum direction direction;
-struct completion *completion;
- struct list item;
+    struct completion *completion;
+    struct list item;
     union {
         struct { /* direct receives and atomics */
             uint64_t tag;

@@ -67,8 +67,8 @@ struct operation *operation_create(struct fabric *fabric, struct completion *com
     return operation;
 }
 
-int operation_posted(struct fabric_link *link, struct operation *operation, enum direction direction,
-                     struct list *list, ssize_t status)
+int operation_posted(struct fabric_link *link, struct operation *operation,
+                     enum direction direction, struct list *list, ssize_t status)
 {
     int answer = link_posted(link, operation, direction, status);
     if (answer != TRANSPORT_POSTED)

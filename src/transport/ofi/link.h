@@ -19,7 +19,7 @@ struct fabric_link {
     uint64_t sequence;
     struct frame *open_frame; /* holds packets that wait for others to join them */
     size_t window_used;
-size_t in_flight[DIRECTIONS];
+    size_t in_flight[DIRECTIONS];
 
     struct list receives; /* direct ones */
     struct list sinks;    /* stand in for cancelled receives */
@@ -55,7 +55,8 @@ void link_unreference(struct fabric_link *link);
 /* Describes why an operation on the link failed, and returns the code for that. */
 COLD int link_failure(const struct fabric_link *link, int error);
 
-/* A link takes at most half of the slots that the others have left, so a slow peer stops no other. */
+/* A link takes at most half of the slots that the others have left, so a slow peer stops no other.
+ */
 static inline bool link_has_slot(const struct fabric_link *link, enum direction direction)
 {
     return link->in_flight[direction] < link->fabric->slots[direction];
@@ -110,8 +111,8 @@ struct operation *operation_create(struct fabric *fabric, struct completion *com
 
 /* Like link_posted, but frees a pooled operation that was not taken, or else puts it on `list`
  * unless that is NULL. */
-int operation_posted(struct fabric_link *link, struct operation *operation, enum direction direction,
-                     struct list *list, ssize_t status);
+int operation_posted(struct fabric_link *link, struct operation *operation,
+                     enum direction direction, struct list *list, ssize_t status);
 
 void operation_free(struct operation *operation);
 

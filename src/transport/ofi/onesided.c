@@ -51,7 +51,7 @@ static void finish_write(struct operation *operation, int error, size_t bytes)
     struct fabric_link *link = operation->link;
     if (unlikely(error)) fail_later_flushes(operation, error);
     operation_complete(operation, error, bytes);
-complete_flushes(link);
+    complete_flushes(link);
 }
 
 int onesided_flush(struct link *base, struct completion *completion)
@@ -73,8 +73,8 @@ static int transfer_data(struct fabric_link *link, const struct transfer *transf
     struct fi_rma_iov place;
     int answer = admit(link, transfer->key, transfer->offset, transfer->bytes, &place);
     if (answer != TRANSPORT_DONE || !transfer->bytes) return answer;
-    struct operation *access = operation_create(fabric, transfer->completion,
-                                                writes ? finish_write : operation_complete);
+    struct operation *access =
+        operation_create(fabric, transfer->completion, writes ? finish_write : operation_complete);
     if (!access) return fail_memory("a transfer");
     access->local = (struct iovec){transfer->local, transfer->bytes};
     access->descriptor = region_descriptor(transfer->region);
@@ -89,8 +89,7 @@ static int transfer_data(struct fabric_link *link, const struct transfer *transf
     ssize_t status =
         writes ? fi_writemsg(link->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                : fi_readmsg(link->endpoint, &message, FI_COMPLETION);
-    return operation_posted(link, access, SENDING, writes ? &link->writes : NULL,
-                            status);
+    return operation_posted(link, access, SENDING, writes ? &link->writes : NULL, status);
 }
 
 int onesided_put(struct link *base, const struct transfer *transfer)

@@ -69,7 +69,7 @@ static int open_frame(struct fabric_link *link)
 static int post_frame(struct fabric_link *link, const void *tail, size_t tail_bytes)
 {
     struct frame *frame = link->open_frame;
- if (unlikely(!link_has_slot(link, SENDING))) return TRANSPORT_RETRY;
+    if (unlikely(!link_has_slot(link, SENDING))) return TRANSPORT_RETRY;
     frame->pieces[0] = (struct iovec){frame->bytes, frame->used};
     frame->pieces[1] = (struct iovec){(void *)tail, tail_bytes};
     ssize_t status = tail ? fi_sendv(link->endpoint, frame->pieces, NULL, 2, link->address, frame)
