@@ -206,6 +206,42 @@ START_TEST(flushes_more_puts_than_a_queue_holds)
 }
 END_TEST
 
+static int completions;
+
+static void count_completion(struct completion *completion, int result)
+{
+    (void)completion;
+    EXPECT_OK(result);
+    completions++;
+}
+
+START_TEST(calls_a_shared_completion_once_for_each_get)
+{
+    enum { COUNT = 500, BYTES = 100 };
+    struct node *a = pair_open(), *b = a + 1;
+    struct buffer source = buffer_new(b, (size_t)COUNT * BYTES, ACCESS_REMOTE_READ);
+    struct buffer target = buffer_new(a, source.bytes, 0);
+    struct completion shared = {count_completion};
+    int posted = 0, answer = 0;
+    pattern_fill(source.data, source.bytes, 1);
+    for (size_t at = 0; at < source.bytes; at += BYTES) {
+        struct transfer transfer = {.local = target.data + at,
+                                    .bytes = min_size(BYTES, source.bytes - at),
+                                    .region = target.region,
+                                    .key = &source.region->key,
+                                    .offset = EDGE - 1 + at,
+                                    .completion = &shared};
+        DRIVE_UNTIL((answer = a->transport->ops->get(link_to(a, b), &transfer)) != TRANSPORT_RETRY);
+        if (answer != TRANSPORT_POSTED) EXPECT_OK(answer);
+        posted += answer == TRANSPORT_POSTED;
+    }
+    DRIVE_UNTIL(completions == posted);
+    EXPECT_PATTERN(target.data, target.bytes, 1);
+    buffer_free(&source);
+    buffer_free(&target);
+}
+END_TEST
+
 /* A value in the first bytes of a field, as `struct atomic` has them. */
 static uint64_t encode(sinew_type type, int64_t value)
 {
@@ -361,7 +397,10 @@ void add_memory_tests(TCase *tests, struct transport *sample)
         tcase_add_loop_test(tests, puts_and_flushes, 0, 2);
         tcase_add_test(tests, flushes_more_puts_than_a_queue_holds);
     }
-    if (ops->get) tcase_add_loop_test(tests, gets_every_size, 0, 2);
+    if (ops->get) {
+        tcase_add_loop_test(tests, gets_every_size, 0, 2);
+        tcase_add_test(tests, calls_a_shared_completion_once_for_each_get);
+    }
     if (ops->atomic) tcase_add_test(tests, computes_each_atomic_that_it_has);
     if (ops->atomic && ops->has_atomic(sample, ATOMIC_ADD, SINEW_UINT64))
         tcase_add_test(tests, hands_out_each_ticket_once);
