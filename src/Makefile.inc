@@ -77,6 +77,8 @@ libinternal_la_SOURCES += \
     src/transport/shm/layout.h \
     src/transport/shm/reader.c \
     src/transport/shm/reader.h \
+    src/transport/shm/remote.c \
+    src/transport/shm/remote.h \
     src/transport/shm/segment.c \
     src/transport/shm/segment.h \
     src/transport/shm/shm.c \
@@ -89,6 +91,7 @@ libinternal_la_SOURCES += \
     src/transport/transport.h \
     src/util/clock.h \
     src/util/compiler.h \
+    src/util/copy.c \
     src/util/copy.h \
     src/util/error.c \
     src/util/error.h \

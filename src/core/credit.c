@@ -7,7 +7,7 @@
 
 void credit_ask(struct peer *peer, enum traffic_class traffic)
 {
-    if (peer->credit[traffic].asked) return;
+    if (peer->credit[traffic].asked || peer->credit[traffic].refused) return;
     peer->credit[traffic].asked = true;
     outbox_notify(peer, (struct header){.route = route_make(PACKET_HUNGRY, traffic)}, NULL, 0);
 }
@@ -19,7 +19,8 @@ void credit_grant(struct peer *peer, enum traffic_class traffic, size_t extra)
                             .tag = credit->owed + extra};
     credit->owed = 0;
     credit->window += extra;
-    if (header.tag) outbox_notify(peer, header, NULL, 0);
+    header.value = credit->window;
+    outbox_notify(peer, header, NULL, 0);
 }
 
 static void on_credit(struct peer *peer, const struct header *header, const void *payload,
@@ -28,6 +29,8 @@ static void on_credit(struct peer *peer, const struct header *header, const void
     (void)payload, (void)bytes;
     struct credit *credit = &peer->credit[route_class(header->route)];
     credit->available += header->tag;
+    credit->allowed = header->value;
+    credit->refused = header->tag == 0;
     credit->asked = false;
 }
 

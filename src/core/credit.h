@@ -36,6 +36,16 @@ static inline void credit_spend(struct peer *peer, enum traffic_class traffic, s
 /* After credit_covers() has said no. */
 void credit_ask(struct peer *peer, enum traffic_class traffic);
 
+/* Whether to give up waiting for `bytes` of credit: the window is too small for them, or the peer
+ * is not taking its messages and may need this one first. Each refusal answers for one message. */
+static inline bool credit_is_hopeless(struct peer *peer, enum traffic_class traffic, size_t bytes)
+{
+    struct credit *credit = &peer->credit[traffic];
+    bool hopeless = credit->refused || bytes > credit->allowed;
+    credit->refused = false;
+    return hopeless;
+}
+
 COLD void credit_grant(struct peer *peer, enum traffic_class traffic, size_t extra);
 
 /* A message from `peer` no longer takes up memory here. */

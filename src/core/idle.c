@@ -10,7 +10,8 @@ enum {
     SPINS = 256,
     /* Polling a network can take a hundred times as long as polling memory. */
     SPINS_WITH_NETWORK = 16,
-    YIELDS_PER_SURVEY = 32,
+    YIELDS_PER_SURVEY = 64,
+    YIELDS_BEFORE_CLOCK = 8,
     /* On a crowded core a yield can last a long time, yet costs less than a sleep and a wake. */
     YIELDS_BEFORE_SLEEP = 64,
 };
@@ -36,13 +37,6 @@ static void yield(struct context *context)
     sched_yield();
     lock_acquire(&context->lock);
     survey_core(&context->idleness);
-}
-
-static void spin(struct context *context)
-{
-    lock_release(&context->lock);
-    cpu_relax();
-    lock_acquire(&context->lock);
 }
 
 /* Adds the transport's descriptor. False if it has work already. */
@@ -102,13 +96,15 @@ void idle(struct context *context, struct idle_spell *spell, int64_t deadline)
 {
     unsigned spins = context->network.transport ? SPINS_WITH_NETWORK : SPINS;
     if (spell->spins++ < spins && !context->idleness.crowded && !lock_is_wanted(&context->lock)) {
-        spin(context);
+        cpu_relax();
         return;
     }
     if (spell->yields++ < YIELDS_BEFORE_SLEEP || spell->now - spell->start < TIME_BEFORE_SLEEP)
         yield(context);
     else
         nap(context, spell, deadline);
+    /* After a switch even the clock's pages are cold, and most waits end at the first yield. */
+    if (spell->yields < YIELDS_BEFORE_CLOCK) return;
     spell->now = clock_now();
     if (!spell->start) spell->start = spell->now;
 }

@@ -10,11 +10,12 @@ struct idle_spell {
     unsigned spins;
     unsigned yields;
     int64_t start;
-    int64_t now; /* 0 while it spins, which is too brief to need the clock */
+    int64_t now; /* 0 until it has lasted long enough to need the clock */
     bool armed;
 };
 
-/* Passes a little time, and at most until `deadline`, with the lock released. */
+/* Passes a little time, and at most until `deadline`, with the lock released if another thread
+ * wants it. */
 void idle(struct context *context, struct idle_spell *spell, int64_t deadline);
 
 enum { IDLE_WATCHES = 2 };

@@ -18,7 +18,9 @@ struct peer *peer_create(struct context *context, peer_id id)
     peer->context = context;
     peer->id = id;
     for (int traffic = 0; traffic < CLASS_COUNT; traffic++)
-        peer->credit[traffic].available = peer->credit[traffic].window = context->first_credit;
+        peer->credit[traffic] = (struct credit){.available = context->first_credit,
+                                                .window = context->first_credit,
+                                                .allowed = context->first_credit};
     for (int queue = 0; queue < QUEUE_COUNT; queue++) list_init(&peer->queues[queue]);
     list_init(&peer->backlogged);
     list_init(&peer->changed);

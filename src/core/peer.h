@@ -10,7 +10,9 @@ struct credit {
     size_t available; /* what may still be sent to the peer */
     size_t owed;      /* what its messages have freed here since it was last told */
     size_t window;    /* the most that it may hold here */
+    size_t allowed;   /* the most that this rank may hold there */
     bool asked;
+    bool refused; /* the last answer was that nothing had been freed */
 };
 
 struct peer {

@@ -107,6 +107,16 @@ static int push_offer(struct send *send, struct peer *peer)
     return answer;
 }
 
+/* A message that fits a packet waits for credit rather than take the slower rendezvous. */
+static bool should_offer(struct peer *peer, enum traffic_class traffic, size_t bytes)
+{
+    bool can_offer = bytes > TINY_PAYLOAD && credit_covers(peer, traffic, credit_cost(0));
+    if (can_offer && bytes > peer->max_payload) return true;
+    credit_ask(peer, traffic);
+    return can_offer &&
+           credit_is_hopeless(peer, traffic, credit_cost(bytes) + credit_reserve(peer->context));
+}
+
 /* The protocol is chosen as late as possible, with the credit of that moment. */
 static int push_message(struct outgoing *outgoing, struct peer *peer)
 {
@@ -114,11 +124,7 @@ static int push_message(struct outgoing *outgoing, struct peer *peer)
     enum traffic_class traffic = route_class(send->header.route);
     size_t bytes = send->source.bytes;
     bool eager = send_can_be_eager(peer, traffic, bytes);
-    if (!eager) {
-        bool can_offer = bytes > TINY_PAYLOAD && credit_covers(peer, traffic, credit_cost(0));
-        if (!can_offer || bytes <= peer->max_payload) credit_ask(peer, traffic);
-        if (!can_offer) return TRANSPORT_RETRY;
-    }
+    if (!eager && !should_offer(peer, traffic, bytes)) return TRANSPORT_RETRY;
     int answer = eager ? push_eager(send, peer) : push_offer(send, peer);
     if (answer == TRANSPORT_DONE || answer == TRANSPORT_POSTED)
         credit_spend(peer, traffic, credit_cost(eager ? bytes : 0));

@@ -25,12 +25,6 @@ static __attribute__((noinline)) int send_by_request(const struct envelope *enve
                                                      struct buffer source, sinew_request **request)
 {
     struct context *context = envelope->comm->context;
-    /* A rank that only sends must hear of returned credit before it settles for a rendezvous. */
-    struct peer *peer = context->peers[comm_member(envelope->comm, envelope->rank)];
-    if (peer && source.bytes <= peer->max_payload &&
-        !send_can_be_eager(peer, CLASS_TAGGED, source.bytes) && outbox_is_clear(peer, CLASS_TAGGED))
-        progress_turn(context);
-
     struct send on_stack;
     struct pool *pool = request ? &context->p2p->sends : NULL;
     struct send *send = pool ? pool_get(pool) : &on_stack;

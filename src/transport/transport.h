@@ -193,6 +193,9 @@ struct transport_ops {
     int (*share)(struct transport *transport, size_t bytes, size_t *offset);
     char *(*map)(struct link *link);
     void (*wake)(struct link *link);
+    void (*wake_all)(struct transport *transport);
+    /* Copies from an address in the peer's process. False if the kernel refuses. */
+    bool (*read_private)(struct link *link, void *to, uint64_t from, size_t bytes);
 
     /* With `share`: zeroed blocks of any size, mapped one by one. A block's `place` is never 0 and
      * never used again. The caller unmaps; freeing takes the pages from every mapping. */

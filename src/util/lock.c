@@ -38,7 +38,7 @@ void lock_acquire_mutex(struct lock *lock)
     atomic_fetch_add_explicit(&lock->queued, 1, memory_order_relaxed);
     pthread_mutex_lock(&lock->mutex);
     struct lock_seat *seat = atomic_load_explicit(&lock->favoured, memory_order_relaxed);
-    if (seat != lock->seats) {
+    if (seat != lock->seats && seat->thread != __builtin_thread_pointer()) {
         atomic_store(&lock->favoured, lock->seats);
         /* After this, the favoured thread has either shown its flag or will see the store. */
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);

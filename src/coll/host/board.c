@@ -4,6 +4,7 @@
 #include "util/error.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* A round should stay in cache between its two copies, yet give each lane enough to repay a cell.
  */
@@ -52,6 +53,8 @@ static void claim_memory(struct board *board, const struct settings *settings)
     board->cells_offset = offset;
     board->arena = offset + cells_bytes(board);
     board->half_bytes = half;
+    long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    board->lend_from = cache > 0 ? 2 * (size_t)cache / (board->lane_count + 1) : SIZE_MAX;
 }
 
 static bool connect_lane(struct board *board, int index, sinew_comm *comm)

@@ -7,12 +7,20 @@
 #pragma once
 
 #include "coll/collective.h"
+#include "util/copy.h"
 
 enum { BOARD_CELL_BYTES = 2 * CACHE_LINE, BOARD_INLINE = BOARD_CELL_BYTES - 16 };
 
+/* The low bits of a stamp. */
+enum {
+    STAMP_GOES_ON = 1, /* the writer needs another round */
+    STAMP_LENT = 2,    /* `offset` is the block's address in the writer's process */
+    STAMP_REFUSED = 4, /* the writer could not read the block that it was lent */
+    STAMP_ROUND = 8,
+};
+
 struct board_cell {
-    /* The round's number times two, plus one if the writer needs another round. Stored last. */
-    _Alignas(BOARD_CELL_BYTES) atomic_uint stamp;
+    _Alignas(BOARD_CELL_BYTES) atomic_uint stamp; /* the round's number and flags; stored last */
     uint32_t signature;
     uint64_t bytes; /* of the whole block */
     union {
@@ -40,7 +48,10 @@ struct lane {
     size_t unsent;
     char *sink; /* NULL to discard */
     size_t unreceived;
-    size_t taken; /* of this round's piece */
+    size_t taken;   /* of this round's piece */
+    uint32_t flags; /* for the next stamp */
+    bool refuses_loans;
+    struct handoff handoff;
 
     uint64_t cells_offset; /* in its segment; 0 if it has no room */
 };
@@ -53,6 +64,7 @@ struct board {
     struct transport *shm;
     size_t arena;      /* an offset in this rank's segment */
     size_t half_bytes; /* what one round can stage */
+    size_t lend_from;  /* what this rank must send to overflow its share of the cache */
     uint64_t cells_offset;
     struct peer *broken_by;
     int lane_count;

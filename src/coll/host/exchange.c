@@ -6,6 +6,9 @@
 /* A piece is announced chunk by chunk, so that its reader copies out while its writer copies in. */
 #define CHUNK (16 * KIB)
 
+/* Below this, a system call costs more than a second copy. */
+#define LOAN_MIN (32 * KIB)
+
 static struct board *board_of(const struct host_exchange *exchange)
 {
     return exchange->collective->comm->collectives->board;
@@ -45,61 +48,76 @@ static void publish(struct board_cell *cell, uint32_t stamp)
     atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
 }
 
-static void stage(struct board_cell *cell, uint32_t stamp, char *to, const char *from, size_t piece)
+static void stage(struct lane *lane, struct board_cell *cell, uint32_t stamp, char *to,
+                  size_t piece)
 {
+    const char *from = lane->source + (lane->source_bytes - lane->unsent);
     size_t staged = min_size(piece, CHUNK);
-    memcpy(to, from, staged);
+    handoff_copy(&lane->handoff, to, from, staged);
+    cell->bytes = lane->source_bytes;
     cell->piece = piece;
     atomic_store_explicit(&cell->staged, staged, memory_order_relaxed);
     publish(cell, stamp);
     while (staged < piece) {
         size_t chunk = min_size(piece - staged, CHUNK);
-        memcpy(to + staged, from + staged, chunk);
+        handoff_copy(&lane->handoff, to + staged, from + staged, chunk);
         staged += chunk;
         atomic_store_explicit(&cell->staged, staged, memory_order_release);
     }
 }
 
-static void write_round(struct host_exchange *exchange)
+static void write_round(struct host_exchange *exchange, struct board *board)
 {
-    struct board *board = board_of(exchange);
     struct lane *lanes = board->lanes;
     int count = board->lane_count;
     size_t wanted = 0;
     size_t largest = 0;
+    uint32_t flags = 0;
     for (int i = 0; i < count; i++) {
         wanted += room_for(min_size(lanes[i].unsent, board->half_bytes + 1));
         largest = max_size(largest, lanes[i].unsent);
+        flags |= lanes[i].flags;
     }
-    size_t share = wanted <= board->half_bytes ? largest : fair_share(board);
-    exchange->goes_on = largest > share;
+    size_t share = likely(wanted <= board->half_bytes) ? largest : fair_share(board);
+    /* The round after a loan shows that the block was read, or else refuses it. */
+    exchange->goes_on = largest > share || flags;
 
     uint32_t parity = ++board->round % 2;
-    uint32_t stamp = board->round * 2 + exchange->goes_on;
     uint32_t signature = signature_of(exchange->collective);
     size_t offset = board->arena + parity * board->half_bytes;
     for (int i = 0; i < count; i++) {
         struct lane *lane = &lanes[i];
         struct board_cell *cell = &lane->out[parity];
+        uint32_t stamp = board->round * STAMP_ROUND | lane->flags | exchange->goes_on;
         size_t piece = min_size(lane->unsent, share);
         cell->signature = signature;
-        cell->bytes = lane->source_bytes;
         if (lane->source_bytes <= BOARD_INLINE) {
+            cell->bytes = lane->source_bytes;
             copy_bytes(cell->data, lane->source, piece);
             publish(cell, stamp);
         } else {
-            cell->offset = offset;
-            stage(cell, stamp, board->shm->segment + offset,
-                  lane->source + (lane->source_bytes - lane->unsent), piece);
+            cell->offset = stamp & STAMP_LENT ? (uintptr_t)lane->source : offset;
+            stage(lane, cell, stamp, board->shm->segment + offset, piece);
             offset += room_for(piece);
         }
         lane->unsent -= piece;
-        lane->taken = 0;
+        lane->taken = lane->flags = 0;
         /* The rank before this one writes to it first, so it is read first. */
         board->unread[count - 1 - i] = lane;
     }
     exchange->unread = count;
-    for (int i = 0; i < count; i++) board->shm->ops->wake(lanes[i].peer->link);
+    board->shm->ops->wake_all(board->shm);
+}
+
+/* Ranks that take turns on a core evict each other's arenas, so that staging goes through memory
+ * twice. The kernel's single copy is then the faster, although it is slow from cache. */
+static void lend_large_blocks(struct board *board)
+{
+    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
+        if (lane->unsent >= LOAN_MIN && !lane->refuses_loans) {
+            lane->flags = STAMP_LENT;
+            lane->unsent = 0;
+        }
 }
 
 static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
@@ -119,10 +137,17 @@ void host_exchange_begin(struct host_exchange *exchange)
         give_up(exchange, board->broken_by);
         return;
     }
-    for (int i = 0; i < board->lane_count; i++)
-        board->lanes[i].unsent = board->lanes[i].source_bytes;
     exchange->is_first_round = true;
-    write_round(exchange);
+    exchange->goes_on = false;
+    exchange->unread = 0;
+    if (!board->lane_count) return;
+    size_t total = 0;
+    for (int i = 0; i < board->lane_count; i++)
+        total += board->lanes[i].unsent = board->lanes[i].source_bytes;
+    if (unlikely(total >= board->lend_from) &&
+        exchange->collective->comm->context->idleness.crowded)
+        lend_large_blocks(board);
+    write_round(exchange, board);
 }
 
 static void open_block(struct host_exchange *exchange, struct lane *lane,
@@ -146,15 +171,36 @@ static void take(struct lane *lane, const char *from, size_t bytes)
     lane->sink += bytes;
 }
 
-/* True once all of this round's piece has been taken. */
-static bool read_cell(struct host_exchange *exchange, struct lane *lane, uint32_t round)
+static void borrow(struct board *board, struct lane *lane, uint64_t address)
 {
+    if (!lane->sink ||
+        board->shm->ops->read_private(lane->peer->link, lane->sink, address, lane->unreceived))
+        lane->unreceived = 0;
+    else
+        lane->flags = STAMP_REFUSED;
+}
+
+/* True once all of this round's piece has been taken. */
+static bool read_cell(struct host_exchange *exchange, struct board *board, struct lane *lane)
+{
+    uint32_t round = board->round;
     const struct board_cell *cell = &lane->in[round % 2];
     /* Acquire, here and below: pairs with the writer's stores in publish() and stage(). */
     uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
-    if ((stamp & ~1U) != round * 2) return false;
-    exchange->goes_on |= stamp & 1;
+    if ((stamp & -STAMP_ROUND) != round * STAMP_ROUND) return false;
+    /* The lane's rank is done with the next round's cell, and will not poll it just yet. */
+    prefetch_to_write(&lane->out[(round + 1) % 2]);
+    prefetch_to_write(lane->out[(round + 1) % 2].data + CACHE_LINE);
+    exchange->goes_on |= stamp & STAMP_GOES_ON;
     if (exchange->is_first_round && lane->taken == 0) open_block(exchange, lane, cell);
+    if (unlikely(stamp & STAMP_REFUSED)) {
+        lane->refuses_loans = true;
+        lane->unsent = lane->source_bytes;
+    }
+    if (unlikely(stamp & STAMP_LENT)) {
+        borrow(board, lane, cell->offset);
+        return true;
+    }
     if (cell->bytes <= BOARD_INLINE) {
         take(lane, cell->data, BOARD_INLINE);
         return true;
@@ -169,22 +215,21 @@ static bool read_cell(struct host_exchange *exchange, struct lane *lane, uint32_
 bool host_exchange_step(struct host_exchange *exchange)
 {
     struct board *board = board_of(exchange);
-    for (;;) {
-        int unread = 0;
-        for (int i = 0; i < exchange->unread; i++) {
-            struct lane *lane = board->unread[i];
-            if (read_cell(exchange, lane, board->round)) continue;
-            /* Its state changed before the read above, so all that it ever wrote was visible. */
-            if (unlikely(lane->peer->state != PEER_OPEN)) {
-                give_up(exchange, lane->peer);
-                return true;
-            }
-            board->unread[unread++] = lane;
+    int unread = 0;
+    for (int i = 0; i < exchange->unread; i++) {
+        struct lane *lane = board->unread[i];
+        if (read_cell(exchange, board, lane)) continue;
+        /* Its state changed before the read above, so all that it ever wrote was visible. */
+        if (unlikely(lane->peer->state != PEER_OPEN)) {
+            give_up(exchange, lane->peer);
+            return true;
         }
-        exchange->collective->moved |= unread < exchange->unread;
-        exchange->unread = unread;
-        if (unread || !exchange->goes_on) return unread == 0;
-        exchange->is_first_round = false;
-        write_round(exchange);
+        board->unread[unread++] = lane;
     }
+    exchange->collective->moved |= unread < exchange->unread;
+    exchange->unread = unread;
+    if (unread || !exchange->goes_on) return unread == 0;
+    exchange->is_first_round = false;
+    write_round(exchange, board);
+    return false;
 }

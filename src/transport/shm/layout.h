@@ -13,8 +13,9 @@ enum { RING_CELLS = 128, CELL_INLINE = 32 };
 
 /* At the start of a segment. */
 struct door {
-    APART atomic_uint summoned; /* a ring that the owner does not watch has a packet */
-    APART atomic_uint asleep;   /* the owner wants a byte on the socket to wake it */
+    APART atomic_uint summoned;    /* a ring that the owner does not watch has a packet */
+    atomic_uint has_sleeping_peer; /* spares writer_wake_all() a look at every peer's door */
+    APART atomic_uint asleep;      /* the owner wants a byte on the socket to wake it */
 };
 
 /* One packet. The reader polls the stamp, so a small packet costs a single cache miss. */

@@ -1,5 +1,7 @@
 #include "transport/shm/reader.h"
 
+#include "transport/shm/writer.h"
+
 static struct cell *next_packet(const struct channel *channel)
 {
     struct cell *cell = &channel->in->cells[(channel->next_stamp - 1) % RING_CELLS];
@@ -72,6 +74,7 @@ int reader_progress(struct transport *transport)
             return delivered;
         }
     }
+    if (!delivered && shm->claiming) writer_claim_lines(shm);
     return delivered;
 }
 
@@ -98,6 +101,11 @@ bool reader_arm(struct transport *transport)
     struct shm *shm = shm_of(transport);
     atomic_store(&shm->door->asleep, 1);
     list_for_each (item, &shm->watched) unwatch(shm, container_of(item, struct channel, watch));
+    list_for_each (item, &shm->unwatched) {
+        struct channel *channel = container_of(item, struct channel, watch);
+        if (channel->standing && !atomic_load(&door_of(channel)->has_sleeping_peer))
+            atomic_store(&door_of(channel)->has_sleeping_peer, 1);
+    }
     watch_busy_channels(shm);
     return list_empty(&shm->watched);
 }

@@ -2,6 +2,7 @@
 
 #include "transport/shm/blocks.h"
 #include "transport/shm/reader.h"
+#include "transport/shm/remote.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/sockets.h"
 #include "transport/shm/writer.h"
@@ -45,6 +46,8 @@ static const struct transport_ops shm_ops = {
     .share = segment_share,
     .map = shm_map,
     .wake = writer_wake,
+    .wake_all = writer_wake_all,
+    .read_private = remote_read,
     .allocate_block = blocks_allocate,
     .free_block = blocks_free,
     .map_block = blocks_map,

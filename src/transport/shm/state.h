@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/shm/layout.h"
+#include "util/copy.h"
 #include "util/list.h"
 
 /* Payloads too large for a cell go through a circular spool. A few wide spools are lent to the
@@ -27,6 +28,7 @@ struct shm {
     struct list watched;   /* the channels that progress polls */
     struct list unwatched; /* and all the others */
     struct wide_spool wide[WIDE_SPOOLS];
+    struct channel *claiming; /* the last to use a spool, until it has claimed its next lines */
 
     int memory; /* the segment's descriptor */
     size_t segment_used;
@@ -50,6 +52,9 @@ struct channel {
     uint32_t spool_bytes;
     struct wide_spool *wide;
     size_t narrow;
+    struct handoff handoff;
+    uint32_t claimed;   /* the position up to which its lines are in this core's cache, */
+    uint32_t claim_end; /* and up to which they should be */
 
     struct list watch;
     struct ring *in;
@@ -67,6 +72,11 @@ struct channel {
 static inline struct shm *shm_of(struct transport *transport)
 {
     return container_of(transport, struct shm, transport);
+}
+
+static inline struct door *door_of(const struct channel *channel)
+{
+    return (struct door *)channel->peer_segment;
 }
 
 static inline struct channel *channel_of(struct link *link)

@@ -8,11 +8,8 @@
 
 /* A divisible payload goes in pieces, so that the reader copies out while the writer copies in. */
 #define PIECE (16 * KIB)
-
-static struct door *door_of(const struct channel *channel)
-{
-    return (struct door *)channel->peer_segment;
-}
+#define CLAIM_MAX (64 * KIB)
+enum { LINES_PER_CLAIM = 8 };
 
 /* No fence parts the caller's write from this load, so a peer that is just falling asleep may be
  * missed. It finds the write after its first nap, which is short for that reason. */
@@ -22,6 +19,21 @@ void writer_wake(struct link *link)
     atomic_uint *asleep = &door_of(channel)->asleep;
     if (unlikely(atomic_load_explicit(asleep, memory_order_relaxed)) && atomic_exchange(asleep, 0))
         send(channel->doorbell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void writer_wake_all(struct transport *transport)
+{
+    struct shm *shm = shm_of(transport);
+    atomic_uint *flag = &shm->door->has_sleeping_peer;
+    if (likely(!atomic_load_explicit(flag, memory_order_relaxed))) return;
+    atomic_exchange(flag, 0);
+    /* A sleeper's packets may still be watched here, so it can be on either list. */
+    struct list *lists[] = {&shm->watched, &shm->unwatched};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        list_for_each (item, lists[i]) {
+            struct channel *channel = container_of(item, struct channel, watch);
+            if (channel->standing) writer_wake(&channel->link);
+        }
 }
 
 static COLD void summon(struct channel *channel)
@@ -60,6 +72,8 @@ static void give_back(struct wide_spool *wide)
 
 void writer_retire(struct channel *channel)
 {
+    struct shm *shm = shm_of(channel->link.transport);
+    if (shm->claiming == channel) shm->claiming = NULL;
     struct wide_spool *wide = channel->wide;
     if (!wide) return;
     if (has_unread_payload(channel)) wide->offset = 0; /* the peer may yet read it */
@@ -101,6 +115,33 @@ static int find_spool(struct channel *channel)
     return result;
 }
 
+/* The next payload is taken to be as long as this one. */
+static void plan_claim(struct channel *channel, uint32_t end, const struct packet *packet)
+{
+    struct shm *shm = shm_of(channel->link.transport);
+    size_t ahead = shm->claiming == channel && packet->flags & PACKET_DIVISIBLE
+                       ? channel->claim_end - channel->position
+                       : 0;
+    channel->claimed = end;
+    channel->claim_end = end + min_size(ahead + (end - channel->position), CLAIM_MAX);
+    shm->claiming = channel->handoff.goes_past_cache ? NULL : channel;
+}
+
+void writer_claim_lines(struct shm *shm)
+{
+    struct channel *channel = shm->claiming;
+    for (int i = 0; i < LINES_PER_CLAIM && channel->claimed != channel->claim_end; i++) {
+        if (!spool_has_room(channel, channel->claimed + CACHE_LINE)) {
+            read_receipts(channel);
+            return;
+        }
+        prefetch_to_write(shm->transport.segment + channel->spool +
+                          (channel->claimed & (channel->spool_bytes - 1)));
+        channel->claimed += CACHE_LINE;
+    }
+    if (channel->claimed == channel->claim_end) shm->claiming = NULL;
+}
+
 static int spool_payload(struct channel *channel, struct packet *packet, struct cell *cell)
 {
     int result = likely(channel->wide) ? SINEW_OK : find_spool(channel);
@@ -117,7 +158,9 @@ static int spool_payload(struct channel *channel, struct packet *packet, struct 
     }
 
     size_t offset = channel->spool + (start & (channel->spool_bytes - 1));
-    memcpy(channel->link.transport->segment + offset, packet->payload, bytes);
+    handoff_copy(&channel->handoff, channel->link.transport->segment + offset, packet->payload,
+                 bytes);
+    plan_claim(channel, end, packet);
     packet->bytes = bytes;
     cell->offset = offset;
     cell->position = channel->position = end;
