@@ -15,7 +15,7 @@ PKG_INSTALLDIR
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "x$enable_werror" = xyes], [AC_SUBST([WERROR], [-Werror])])
 
-SINEW_DEPENDENCY([hwloc], [HWLOC], [hwloc >= 2.0], [binding ranks to cores], [required])
+SINEW_DEPENDENCY([hwloc], [HWLOC], [hwloc >= 2.1], [binding ranks to cores], [required])
 SINEW_DEPENDENCY([libfabric], [LIBFABRIC], [libfabric >= 1.17], [the libfabric transports])
 SINEW_DEPENDENCY([verbs], [VERBS], [libibverbs librdmacm libmlx5], [InfiniBand and RoCE])
 SINEW_DEPENDENCY([pmix], [PMIX], [pmix >= 3.0], [starting under PMIx launchers])
