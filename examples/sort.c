@@ -174,11 +174,11 @@ static struct text read_part(FILE *file, off_t size)
 static struct text read_all(FILE *file)
 {
     struct text text = {NULL, 0};
-    for (size_t room = 1 << 16; !feof(file) && !ferror(file); room *= 2) {
+    for (size_t room = 1 << 16;; room *= 2) {
         if (!(text.data = realloc(text.data, room + 16))) die("out of memory");
         text.bytes += fread(text.data + text.bytes, 1, room - text.bytes, file);
+        if (text.bytes < room) return text;
     }
-    return text;
 }
 
 /* Rank 0 alone reads what cannot be divided: a pipe, or a file that not all ranks see. */
@@ -260,28 +260,45 @@ static void take_samples(struct text text, struct sample *samples)
     }
 }
 
+/* Only rank 0 holds all the samples, or their memory would grow as the square of the job. */
+static void choose_samples(struct text text, size_t total_bytes, struct sample *chosen)
+{
+    size_t bytes_each = SAMPLES_PER_RANK * sizeof *chosen;
+    struct sample *samples = allocate(rank == 0 ? ranks * bytes_each : bytes_each);
+    take_samples(text, samples);
+    if (rank == 0) {
+        for (int r = 1; r < ranks; r++)
+            check(sinew_recv(world, r, 0, samples + (size_t)r * SAMPLES_PER_RANK, bytes_each, NULL,
+                             NULL));
+        qsort(samples, (size_t)ranks * SAMPLES_PER_RANK, sizeof *samples, compare_samples);
+        const struct sample *sample = samples;
+        size_t weight = sample->weight;
+        for (int r = 0; r < ranks - 1; r++) {
+            while (weight <= total_bytes * SAMPLES_PER_RANK / ranks * (r + 1))
+                weight += (++sample)->weight;
+            chosen[r] = *sample;
+        }
+    } else {
+        check(sinew_send(world, 0, 0, samples, bytes_each, NULL));
+    }
+    free(samples);
+    check(sinew_bcast(world, chosen, (ranks - 1) * sizeof *chosen, 0, NULL));
+}
+
 static struct splitter *choose_splitters(struct text text, size_t total_bytes)
 {
-    size_t count = (size_t)ranks * SAMPLES_PER_RANK;
-    struct sample *samples = allocate(count * sizeof *samples);
-    take_samples(text, samples + (size_t)rank * SAMPLES_PER_RANK);
-    check(
-        sinew_allgather(world, SINEW_IN_PLACE, samples, SAMPLES_PER_RANK * sizeof *samples, NULL));
-    qsort(samples, count, sizeof *samples, compare_samples);
-
+    struct sample *chosen = allocate(ranks * sizeof *chosen);
+    choose_samples(text, total_bytes, chosen);
     struct splitter *splitters = allocate(ranks * sizeof *splitters);
-    const struct sample *sample = samples;
-    size_t weight = sample->weight;
     for (int r = 0; r < ranks - 1; r++) {
-        while (weight <= total_bytes * SAMPLES_PER_RANK / ranks * (r + 1))
-            weight += (++sample)->weight;
+        const struct sample *sample = &chosen[r];
         char *line = allocate(sample->bytes);
         if (rank == sample->origin.rank)
             memcpy(line, text.data + sample->origin.offset, sample->bytes);
         check(sinew_bcast(world, line, sample->bytes, sample->origin.rank, NULL));
         splitters[r] = (struct splitter){line, key_at(line), sample->origin};
     }
-    free(samples);
+    free(chosen);
     /* Whole lines may be in another order than their heads. */
     qsort(splitters, ranks - 1, sizeof *splitters, compare_splitters);
     return splitters;
