@@ -1,6 +1,20 @@
+EXTRA_DIST += test/ofi/fabrics test/ofi/interfaces
+
 if HAVE_CHECK
 if HAVE_LIBFABRIC
 OFI_TEST_FLAGS = $(TEST_FLAGS) $(LIBFABRIC_CFLAGS)
+
+TESTS += test/ofi/fabrics test/ofi/interfaces
+check_PROGRAMS += test/ofi/ofi
+test_ofi_ofi_SOURCES = \
+    test/ofi/main.c \
+    test/ofi/provider.c \
+    test/ofi/rules.c \
+    test/ofi/suites.h \
+    test/transport/rig.c
+test_ofi_ofi_CFLAGS = $(OFI_TEST_FLAGS)
+test_ofi_ofi_LDADD = test/support/libtesting.la $(INTERNAL_TEST_LIBS) $(LIBFABRIC_LIBS)
+test_ofi_ofi_LDFLAGS = $(INTERNAL_TEST_FLAGS)
 
 # libfabric loads each lib*-fi.so in FI_PROVIDER_PATH. Without -rpath, libtool would not make one.
 check_LTLIBRARIES += test/ofi/libstrict.la \

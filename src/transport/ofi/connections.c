@@ -10,6 +10,10 @@
 #include <search.h>
 #include <stdlib.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 /* A peer that is slow to answer looks the same as an address that swallows packets. So after this
  * long the next address is tried too, and no attempt is given up. */
 #define HEAD_START (250 * MILLISECOND)
@@ -84,6 +88,19 @@ static struct fabric_link *add_link(struct fabric *fabric, uint64_t identity, pe
     return NULL;
 }
 
+/* libfabric 1.17 never frees the 24 bytes in which a queue notes an endpoint. */
+static int bind_completions(struct fabric *fabric, struct fid_ep *endpoint)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    int status = fi_ep_bind(endpoint, &fabric->completions->fid, FI_TRANSMIT | FI_RECV);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
+    return status;
+}
+
 static int open_endpoint(struct fabric_link *link, struct fi_info *info, struct fid_ep **endpoint)
 {
     struct fabric *fabric = link->fabric;
@@ -92,7 +109,7 @@ static int open_endpoint(struct fabric_link *link, struct fi_info *info, struct 
     if (status != 0) return status;
     status = fi_ep_bind(opened, &fabric->events->fid, 0);
     if (status == 0) status = fi_ep_bind(opened, &fabric->endpoint->fid, 0);
-    if (status == 0) status = fi_ep_bind(opened, &fabric->completions->fid, FI_TRANSMIT | FI_RECV);
+    if (status == 0) status = bind_completions(fabric, opened);
     if (status == 0) status = fi_enable(opened);
     if (status == 0)
         *endpoint = opened;
@@ -313,6 +330,8 @@ void connections_hang_up(struct fabric_link *link)
 {
     unlist(link);
     stop_dialing(link);
+    /* Closing alone would tell the peer nothing while a forked child has the socket too. */
+    if (link->endpoint) fi_shutdown(link->endpoint, 0);
     CLOSE(link->endpoint);
     link->endpoint = NULL;
 }

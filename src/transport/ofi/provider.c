@@ -198,6 +198,8 @@ static int open_domain(struct fabric *fabric)
     int status = fi_domain(fabric->handle, fabric->info, &fabric->domain, NULL);
     if (status == 0) return SINEW_OK;
     const char *advice = status == -FI_ENOSYS ? fabric->quirks.refusal_advice : NULL;
+    if (status == -FI_EINVAL && fabric->info->domain_attr->tclass != FI_TC_UNSPEC)
+        advice = "It may not have the class in SINEW_TRAFFIC_CLASS";
     return fail(SINEW_ERR_TRANSPORT, "libfabric cannot open %s: %s%s%s",
                 fabric->info->domain_attr->name, fi_strerror(-status), advice ? ". " : "",
                 advice ? advice : "");

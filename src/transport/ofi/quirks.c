@@ -36,7 +36,7 @@ struct quirks quirks_of(const char *transport)
 }
 
 static pthread_mutex_t environment_lock = PTHREAD_MUTEX_INITIALIZER;
-static const char *added[8];
+static const char *added[16];
 static size_t added_count;
 
 static void set_default(const char *name, const char *value)
@@ -65,6 +65,10 @@ void environment_enter(uint64_t secret, int job_size)
     /* Omni-Path keeps jobs apart by this, in hexadecimal. Half of the secret stays unpublished. */
     snprintf(text, sizeof text, "%08x%024x", (unsigned)(secret >> 32), 0);
     set_default("FI_OPX_UUID", text);
+
+    /* Otherwise rxm's memory grows with its peers, and it reposts buffers to closed connections. */
+    set_default("FI_OFI_RXM_USE_SRX", "1");
+    set_default("FI_OFI_RXM_MSG_RX_SIZE", "512");
 
     /* rxm sizes a queue by this, and its own guess is more than small devices allow. */
     snprintf(text, sizeof text, "%d", job_size < 64 ? 64 : job_size);

@@ -233,6 +233,9 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     static struct fi_ops base = {sizeof base, .close = close_domain};
     static struct fi_ops_domain ops = {sizeof ops, open_vector, open_queue,
                                        .endpoint = open_endpoint};
+    const char *monitor = getenv("FI_MR_CACHE_MONITOR");
+    if (!monitor || strcmp(monitor, "memhooks") == 0)
+        violation("the registration cache would patch the allocator");
     uint64_t network = 0;
     int status = device_index(info);
     if (status >= 0 && contract.admit) status = contract.admit(info, &network);
