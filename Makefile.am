@@ -38,6 +38,8 @@ include examples/Makefile.inc
 include test/Makefile.inc
 include test/launch/Makefile.inc
 include test/transport/Makefile.inc
+include test/mem/Makefile.inc
+include test/rma/Makefile.inc
 include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc
 include test/examples/Makefile.inc

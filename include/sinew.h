@@ -26,22 +26,24 @@ extern "C" {
 typedef struct sinew_config sinew_config;
 typedef struct sinew_comm sinew_comm;
 typedef struct sinew_request sinew_request;
+typedef struct sinew_window sinew_window;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
 enum {
     SINEW_OK = 0,
-    SINEW_ERR_ARGUMENT = -1,    /* a bad rank, tag, pointer, type or the like */
-    SINEW_ERR_SETTING = -2,     /* a bad setting */
-    SINEW_ERR_MEMORY = -3,      /* out of memory */
-    SINEW_ERR_SYSTEM = -4,      /* the operating system refused something */
-    SINEW_ERR_LAUNCHER = -5,    /* the job could not be joined */
-    SINEW_ERR_TRANSPORT = -6,   /* a transport is absent or has failed */
-    SINEW_ERR_PEER = -7,        /* a rank that the operation needs has failed or left */
-    SINEW_ERR_TIMEOUT = -8,     /* not finished yet; the operation goes on */
-    SINEW_ERR_TRUNCATED = -9,   /* a message was larger than its receive buffer */
-    SINEW_ERR_MISMATCH = -10,   /* ranks disagree on the arguments of a collective */
-    SINEW_ERR_UNSUPPORTED = -11 /* not available in this build or on this machine */
+    SINEW_ERR_ARGUMENT = -1,     /* a bad rank, tag, pointer, type or the like */
+    SINEW_ERR_SETTING = -2,      /* a bad setting */
+    SINEW_ERR_MEMORY = -3,       /* out of memory */
+    SINEW_ERR_SYSTEM = -4,       /* the operating system refused something */
+    SINEW_ERR_LAUNCHER = -5,     /* the job could not be joined */
+    SINEW_ERR_TRANSPORT = -6,    /* a transport is absent or has failed */
+    SINEW_ERR_PEER = -7,         /* a rank that the operation needs has failed or left */
+    SINEW_ERR_TIMEOUT = -8,      /* not finished yet; the operation goes on */
+    SINEW_ERR_TRUNCATED = -9,    /* a message was larger than its receive buffer */
+    SINEW_ERR_MISMATCH = -10,    /* ranks disagree on the arguments of a collective */
+    SINEW_ERR_UNSUPPORTED = -11, /* not available in this build or on this machine */
+    SINEW_ERR_ACCESS = -12       /* a grant does not allow this, or has been revoked */
 };
 
 /* A few words on a code. */
@@ -141,6 +143,39 @@ int sinew_recv_alloc(sinew_comm *comm, int from, uint64_t tag, void **data, sine
 /* Waits for a message that a receive would match, and describes it without consuming it. */
 int sinew_probe(sinew_comm *comm, int from, uint64_t tag, sinew_status *status, int timeout_ms);
 
+/* ---- Active messages ------------------------------------------------------------------------- */
+
+#define SINEW_HANDLER_IDS 4096
+
+/* It and its bytes, which are aligned for any type, last until the handler returns. */
+typedef struct {
+    sinew_comm *comm;
+    int source;
+    uint32_t id;
+    const void *header;
+    size_t header_bytes;
+    const void *payload;
+    size_t payload_bytes;
+    uint64_t reserved[2];
+} sinew_active_message;
+
+/* Handlers run one at a time, in a thread of the program that is waiting in Sinew, and in the order
+ * that each rank sent their messages. A handler may post operations, but must not wait. */
+typedef void sinew_handler(const sinew_active_message *message, void *user);
+
+/* A NULL `handler` removes it. Until a message has a handler, it and its sender's later ones wait.
+ */
+int sinew_set_handler(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user);
+
+/* Header and payload may have any size. Inside a handler, a NULL `request` copies what cannot go at
+ * once instead of blocking: that is how to reply. */
+int sinew_send_active(sinew_comm *comm, int to, uint32_t id, const void *header,
+                      size_t header_bytes, const void *payload, size_t payload_bytes,
+                      sinew_request **request);
+
+/* Waits until a handler has run. It reports each rank that is lost once, with SINEW_ERR_PEER. */
+int sinew_progress(sinew_comm *comm, int timeout_ms);
+
 /* ---- Memory ---------------------------------------------------------------------------------- */
 
 /* Any host memory works in any call. These only make transfers cheaper. What they give belongs to
@@ -203,7 +238,8 @@ enum {
     SINEW_MAX = 4,
     SINEW_BIT_AND = 5, /* the bitwise operations take integers only */
     SINEW_BIT_OR = 6,
-    SINEW_BIT_XOR = 7
+    SINEW_BIT_XOR = 7,
+    SINEW_SWAP = 8 /* for atomics only */
 };
 
 /* Sends rank r the `send_bytes[r]` at `send + send_offsets[r]`, and receives from it likewise. NULL
@@ -223,6 +259,88 @@ int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes
 /* `count` is in elements. Every rank gets the same bits, on every run with as many ranks. */
 int sinew_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
                     sinew_op op, sinew_request **request);
+
+/* ---- Windows --------------------------------------------------------------------------------- */
+
+/* A window is memory on each rank that all ranks can read and write, by offset and with no call at
+ * the target. These three are collective. Sizes may differ between ranks, and may be 0. Memory from
+ * sinew_alloc() or sinew_window_alloc(), which is zeroed, is the fastest inside a host. */
+int sinew_window_create(sinew_comm *comm, void *data, size_t bytes, sinew_window **window);
+int sinew_window_alloc(sinew_comm *comm, size_t bytes, void **data, sinew_window **window);
+
+/* Finishes and flushes every rank's operations first. It frees the window even when it fails. */
+int sinew_window_free(sinew_window *window);
+
+/* A put is complete when its buffer is free again, and a get when its data has come. Operations are
+ * in no order until a flush. */
+int sinew_put(sinew_window *window, int to, size_t offset, const void *data, size_t bytes,
+              sinew_request **request);
+int sinew_get(sinew_window *window, int from, size_t offset, void *data, size_t bytes,
+              sinew_request **request);
+
+/* Once the data is visible, the target gets an empty message with `tag`, on the window's
+ * communicator. */
+int sinew_put_notify(sinew_window *window, int to, size_t offset, const void *data, size_t bytes,
+                     uint64_t tag, sinew_request **request);
+
+typedef struct {
+    size_t count;        /* of blocks */
+    size_t bytes;        /* in each */
+    size_t local_stride; /* from the start of one to the start of the next */
+    size_t remote_stride;
+} sinew_strides;
+
+int sinew_put_strided(sinew_window *window, int to, size_t offset, const void *data,
+                      const sinew_strides *strides, sinew_request **request);
+int sinew_get_strided(sinew_window *window, int from, size_t offset, void *data,
+                      const sinew_strides *strides, sinew_request **request);
+
+typedef struct {
+    void *data;
+    size_t offset; /* in the window */
+    size_t bytes;
+} sinew_piece;
+
+int sinew_putv(sinew_window *window, int to, const sinew_piece *pieces, size_t count,
+               sinew_request **request);
+int sinew_getv(sinew_window *window, int from, const sinew_piece *pieces, size_t count,
+               sinew_request **request);
+
+#define SINEW_ALL_RANKS (-1)
+
+/* Completes once the puts and atomics posted before it are visible at `rank`, or at all ranks. */
+int sinew_flush(sinew_window *window, int rank, sinew_request **request);
+
+/* Change one aligned word of 32 or 64 bits, atomically against all others of that width through the
+ * window. `op` is any but SINEW_PRODUCT. `previous`, unless NULL, has the old value on completion;
+ * the other values are not needed after the call returns. Compare-swap compares bits. */
+int sinew_atomic(sinew_window *window, int rank, size_t offset, sinew_type type, sinew_op op,
+                 const void *operand, void *previous, sinew_request **request);
+int sinew_compare_swap(sinew_window *window, int rank, size_t offset, sinew_type type,
+                       const void *expected, const void *desired, void *previous,
+                       sinew_request **request);
+
+/* ---- Grants ---------------------------------------------------------------------------------- */
+
+enum { SINEW_READ = 1, SINEW_WRITE = 2 };
+
+/* Plain bytes, to be sent in any message. */
+typedef struct {
+    uint64_t opaque[6];
+} sinew_key;
+
+/* Opens exactly these bytes to one rank, with SINEW_READ, SINEW_WRITE or both. */
+int sinew_grant(sinew_comm *comm, int to, void *data, size_t bytes, uint32_t access,
+                sinew_key *key);
+
+/* Never waits, and nothing touches the buffer once it returns. */
+int sinew_revoke(sinew_comm *comm, const sinew_key *key);
+
+/* For the grantee. This put is complete only when its data is visible. */
+int sinew_put_granted(sinew_comm *comm, const sinew_key *key, size_t offset, const void *data,
+                      size_t bytes, sinew_request **request);
+int sinew_get_granted(sinew_comm *comm, const sinew_key *key, size_t offset, void *data,
+                      size_t bytes, sinew_request **request);
 
 #pragma GCC visibility pop
 

@@ -19,6 +19,8 @@ libinternal_la_SOURCES += \
     src/core/alloc.c \
     src/core/buffer.c \
     src/core/buffer.h \
+    src/core/callback.c \
+    src/core/callback.h \
     src/core/comm.c \
     src/core/comm.h \
     src/core/context.c \
@@ -45,6 +47,7 @@ libinternal_la_SOURCES += \
     src/job/roll.h \
     src/job/routes.c \
     src/job/routes.h \
+    src/job/window.c \
     src/mem/cache.c \
     src/mem/cache.h \
     src/mem/memory.c \
@@ -56,6 +59,8 @@ libinternal_la_SOURCES += \
     src/mem/thread.h \
     src/mem/views.c \
     src/mem/views.h \
+    src/p2p/active.c \
+    src/p2p/active.h \
     src/p2p/arrival.c \
     src/p2p/arrival.h \
     src/p2p/mapped.c \
@@ -67,6 +72,24 @@ libinternal_la_SOURCES += \
     src/p2p/p2p.h \
     src/p2p/receive.c \
     src/p2p/receive.h \
+    src/p2p/rma/access.c \
+    src/p2p/rma/atomic.c \
+    src/p2p/rma/atomic.h \
+    src/p2p/rma/exposure.c \
+    src/p2p/rma/exposure.h \
+    src/p2p/rma/grant.c \
+    src/p2p/rma/grant.h \
+    src/p2p/rma/nic.c \
+    src/p2p/rma/nic.h \
+    src/p2p/rma/operation.c \
+    src/p2p/rma/operation.h \
+    src/p2p/rma/packets.c \
+    src/p2p/rma/packets.h \
+    src/p2p/rma/rma.c \
+    src/p2p/rma/rma.h \
+    src/p2p/rma/state.h \
+    src/p2p/rma/window.c \
+    src/p2p/rma/window.h \
     src/p2p/send.c \
     src/p2p/send.h \
     src/p2p/tagged.c \

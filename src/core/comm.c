@@ -20,6 +20,7 @@ int comm_create_world(struct context *context, sinew_comm **created)
 void comm_destroy(sinew_comm *comm)
 {
     list_remove(&comm->link);
+    free(comm->handlers);
     free(comm->members);
     free(comm);
 }

@@ -15,6 +15,8 @@ struct sinew_comm {
     /* The state of the layers above. */
     struct matcher *matchers; /* by class */
     struct collectives *collectives;
+    struct handler *handlers; /* by id */
+    uint32_t handler_count;
 };
 
 /* The communicator of all the context's peers. */

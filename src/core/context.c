@@ -16,6 +16,7 @@ int context_create(const struct settings *settings, peer_id self, peer_id peer_c
     if (!context) return fail_memory("a context");
     lock_init(&context->lock);
     list_init(&context->tasks);
+    list_init(&context->callbacks);
     list_init(&context->backlogged);
     list_init(&context->changed);
     list_init(&context->comms);

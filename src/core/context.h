@@ -56,6 +56,7 @@ struct context {
     struct route shm;
     struct route network;
     struct list tasks;
+    struct list callbacks;
     struct list backlogged; /* peers with something in their outbox */
     struct list changed;    /* peers whose watchers have yet to be told */
     bool satisfied;         /* progress has finished a request that a thread waits for */
@@ -64,6 +65,7 @@ struct context {
     int64_t next_attendance;
     struct idleness idleness;
     struct service *service;
+    void *calling_thread; /* the one that is running callbacks, if any */
 
     enum peer_state state; /* what the peers are told of this process */
     peer_id self;
@@ -86,6 +88,7 @@ struct context {
 
     /* The state of the layers above. */
     struct p2p *p2p;
+    struct rma *rma;
 
     struct settings settings;
     struct boot *boot;

@@ -60,6 +60,20 @@ static void settle_notice(struct outgoing *outgoing, int answer)
     pool_put(notice->pool, notice);
 }
 
+static struct notice *enqueue_notice(struct peer *peer, int queue,
+                                     int (*push)(struct outgoing *, struct peer *))
+{
+    struct notice *notice = pool_get(&peer->context->notices);
+    if (!notice) {
+        peer_lose(peer, "this rank is out of memory");
+        return NULL;
+    }
+    notice->outgoing = (struct outgoing){.push = push, .settle = settle_notice};
+    notice->pool = &peer->context->notices;
+    enqueue(peer, queue, &notice->outgoing);
+    return notice;
+}
+
 void outbox_notify(struct peer *peer, struct header header, const void *payload, size_t bytes)
 {
     if (!accepts(peer, QUEUE_CONTROL)) return;
@@ -67,17 +81,24 @@ void outbox_notify(struct peer *peer, struct header header, const void *payload,
     if (list_empty(&peer->queues[QUEUE_CONTROL]) &&
         outbox_transmit(peer, &packet) != TRANSPORT_RETRY)
         return;
-    struct notice *notice = pool_get(&peer->context->notices);
-    if (!notice) {
-        peer_lose(peer, "this rank is out of memory");
-        return;
-    }
-    notice->outgoing = (struct outgoing){.push = push_notice, .settle = settle_notice};
-    notice->pool = &peer->context->notices;
+    struct notice *notice = enqueue_notice(peer, QUEUE_CONTROL, push_notice);
+    if (!notice) return;
     notice->packet = packet;
     notice->packet.payload = notice->payload;
     copy_bytes(notice->payload, payload, bytes);
-    enqueue(peer, QUEUE_CONTROL, &notice->outgoing);
+}
+
+static int push_fence(struct outgoing *outgoing, struct peer *peer)
+{
+    (void)outgoing;
+    return list_empty(&peer->queues[QUEUE_CONTROL]) ? TRANSPORT_DONE : TRANSPORT_RETRY;
+}
+
+void outbox_fence(struct peer *peer)
+{
+    if (list_empty(&peer->queues[QUEUE_CONTROL])) return;
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++)
+        enqueue_notice(peer, traffic, push_fence);
 }
 
 static int flush_queue(struct peer *peer, int queue)

@@ -37,5 +37,8 @@ void outbox_submit(struct peer *peer, int queue, struct outgoing *outgoing);
 /* Sends a control packet, copying it if it must wait. It is dropped if the peer has gone. */
 void outbox_notify(struct peer *peer, struct header header, const void *payload, size_t bytes);
 
+/* Keeps later messages from overtaking the control packets that are waiting. */
+void outbox_fence(struct peer *peer);
+
 /* Pushes what it can, and fails what a peer will never take. Returns how many things left. */
 int outboxes_flush(struct context *context);

@@ -13,11 +13,19 @@ enum packet_kind {
     PACKET_DATA,   /* rendezvous: tag is the receive's handle, value the offset */
     PACKET_INVITE, /* rendezvous: asks the sender to copy a part into mapped memory */
     PACKET_COPIED, /* rendezvous: tag is the receive's handle, value the bytes copied */
+    PACKET_ACTIVE, /* as PACKET_EAGER and PACKET_OFFER, for active messages */
+    PACKET_ACTIVE_OFFER,
+    PACKET_PUT, /* from here to PACKET_ANSWER, see p2p/rma/packets.h */
+    PACKET_GET,
+    PACKET_ATOMIC,
+    PACKET_FLUSH,
+    PACKET_ANSWER,
+    PACKET_GRANT, /* gives or takes back an adapter's key; tag is the serial number */
     PACKET_KINDS,
 };
 
 /* Each class has its own credits and backlog, so that none can block another. */
-enum traffic_class { CLASS_TAGGED, CLASS_COLLECTIVE, CLASS_COUNT };
+enum traffic_class { CLASS_TAGGED, CLASS_COLLECTIVE, CLASS_ACTIVE, CLASS_COUNT };
 
 /* Where a packet is bound. From the low bits up: kind 6, class 2, communicator 24, source
  * rank 32. */

@@ -11,6 +11,15 @@ static void announce(struct peer *peer)
     outbox_notify(peer, header, NULL, 0);
 }
 
+int route_connect(struct context *context, struct route *route, peer_id id, struct link **link)
+{
+    struct link_params params = {.peer = id,
+                                 .alias = context->self,
+                                 .address = route->addresses + id * route->address_bytes,
+                                 .address_bytes = route->address_bytes};
+    return route->transport->ops->connect(route->transport, &params, link);
+}
+
 struct peer *peer_create(struct context *context, peer_id id)
 {
     struct peer *peer = calloc(1, sizeof *peer);
@@ -27,12 +36,8 @@ struct peer *peer_create(struct context *context, peer_id id)
     context->peers[id] = peer;
 
     struct route *route = peer_shares_memory(context, id) ? &context->shm : &context->network;
-    struct link_params params = {.peer = id,
-                                 .alias = context->self,
-                                 .address = route->addresses + id * route->address_bytes,
-                                 .address_bytes = route->address_bytes};
     peer->max_payload = route->transport->max_payload;
-    if (route->transport->ops->connect(route->transport, &params, &peer->link) != SINEW_OK) {
+    if (route_connect(context, route, id, &peer->link) != SINEW_OK) {
         peer->link = NULL;
         peer_lose(peer, sinew_last_error());
     }

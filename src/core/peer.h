@@ -26,9 +26,12 @@ struct peer {
     struct list backlogged; /* these two are empty unless on the context's list */
     struct list changed;
     char *why_lost;
+    bool is_loss_reported; /* by sinew_progress() */
 };
 
 void peers_open(struct context *context);
+
+int route_connect(struct context *context, struct route *route, peer_id id, struct link **link);
 
 COLD struct peer *peer_create(struct context *context, peer_id id);
 

@@ -1,5 +1,6 @@
 #include "core/progress.h"
 
+#include "core/callback.h"
 #include "core/idle.h"
 #include "core/outbox.h"
 #include "util/clock.h"
@@ -56,6 +57,7 @@ bool progress_until(struct context *context, wait_condition *holds, void *subjec
     int64_t deadline = timeout_ms < 0 ? NEVER : clock_now() + timeout_ms * MILLISECOND;
     while (!holds(subject)) {
         int happened = progress_turn(context);
+        if (unlikely(!list_empty(&context->callbacks))) happened += callbacks_run(context);
         if (holds(subject)) break;
         if (unlikely(deadline != NEVER)) {
             int64_t now = clock_now();

@@ -6,10 +6,12 @@
 #include "job/routes.h"
 #include "p2p/arrival.h"
 #include "p2p/p2p.h"
+#include "p2p/rma/rma.h"
 
 static int assemble(struct context *context, sinew_comm **world)
 {
     int result = p2p_open(context);
+    if (result == SINEW_OK) result = rma_open(context);
     if (result == SINEW_OK) result = comm_create_world(context, world);
     if (result == SINEW_OK) result = matchers_create(*world);
     if (result == SINEW_OK) result = collectives_create(*world);
@@ -29,6 +31,7 @@ static void take_apart(struct context *context)
     char text[ERROR_TEXT_MAX];
     memcpy(text, sinew_last_error(), sizeof text);
     service_stop(context);
+    rma_close(context);
     context_disconnect(context);
     list_for_each (item, &context->comms) {
         sinew_comm *comm = container_of(item, sinew_comm, link);
@@ -76,9 +79,10 @@ int sinew_init(const sinew_config *config, sinew_comm **world)
     return result;
 }
 
-static bool has_finished_collectives(void *comm)
+static bool needs_no_answers(void *subject)
 {
-    return collectives_are_idle(comm);
+    sinew_comm *comm = subject;
+    return collectives_are_idle(comm) && rma_is_idle(comm->context);
 }
 
 static bool has_delivered(void *subject)
@@ -104,7 +108,7 @@ int sinew_finalize(sinew_comm *world)
     struct context *context = world->context;
     struct boot *boot = context->boot;
     context_enter(context);
-    progress_until(context, has_finished_collectives, world, SINEW_FOREVER);
+    progress_until(context, needs_no_answers, world, SINEW_FOREVER);
     peers_announce(context, PEER_CLOSING);
     progress_until(context, has_delivered, context, SINEW_FOREVER);
     peers_announce(context, PEER_LEFT);

@@ -60,6 +60,8 @@ struct p2p {
     struct peer_watcher watcher;
     struct area *claim; /* see struct invitation */
     uint64_t tickets;
+    struct active *active; /* NULL until first used */
+    peer_id losses_reported;
 };
 
 /* Before a transfer with a provider that may need its local memory registered. */

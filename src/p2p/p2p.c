@@ -1,5 +1,6 @@
 #include "p2p/p2p.h"
 
+#include "p2p/active.h"
 #include "p2p/arrival.h"
 #include "p2p/send.h"
 #include "util/error.h"
@@ -42,6 +43,8 @@ int p2p_open(struct context *context)
     context->handlers[PACKET_DATA] = receive_on_data;
     context->handlers[PACKET_INVITE] = send_on_invite;
     context->handlers[PACKET_COPIED] = receive_on_copied;
+    context->handlers[PACKET_ACTIVE] = active_on_eager;
+    context->handlers[PACKET_ACTIVE_OFFER] = active_on_offer;
     context->p2p = p2p;
     return SINEW_OK;
 }
@@ -56,6 +59,7 @@ void p2p_close(struct context *context)
     struct p2p *p2p = context->p2p;
     if (!p2p) return;
     receives_close(p2p);
+    active_close(context);
     list_remove(&p2p->watcher.link);
     handles_destroy(&p2p->offered);
     handles_destroy(&p2p->pulling);

@@ -25,7 +25,8 @@ struct send {
 
 static inline struct header send_header(const struct envelope *envelope)
 {
-    return (struct header){route_make(PACKET_EAGER, envelope->traffic) | envelope->comm->origin,
+    enum packet_kind kind = envelope->traffic == CLASS_ACTIVE ? PACKET_ACTIVE : PACKET_EAGER;
+    return (struct header){route_make(kind, envelope->traffic) | envelope->comm->origin,
                            envelope->tag, envelope->signature};
 }
 

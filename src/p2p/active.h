@@ -1,0 +1,12 @@
+/* Active messages. They travel as tagged ones do, with the handler's id as the tag and the header's
+ * size as the signature, and then wait in their sender's mailbox for a thread to run the handler.
+ */
+#pragma once
+
+#include "core/comm.h"
+
+packet_handler active_on_eager;
+packet_handler active_on_offer;
+
+/* Drops the messages, after every rendezvous has ended. */
+void active_close(struct context *context);
