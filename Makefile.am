@@ -35,6 +35,8 @@ include src/transport/ofi/Makefile.inc
 include src/transport/verbs/Makefile.inc
 include tools/Makefile.inc
 include examples/Makefile.inc
+include examples/rma.inc
+include bench/rma.inc
 include test/Makefile.inc
 include test/launch/Makefile.inc
 include test/transport/Makefile.inc

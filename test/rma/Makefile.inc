@@ -1,3 +1,6 @@
+TESTS += test/rma/examples
+EXTRA_DIST += test/rma/examples
+
 if HAVE_CHECK
 TESTS += test/rma/rma
 check_PROGRAMS += test/rma/rma

@@ -1,0 +1,6 @@
+noinst_PROGRAMS += bench/rma bench/rma_cache
+
+bench_rma_LDADD = libsinew.la
+bench_rma_LDFLAGS = -no-install
+bench_rma_cache_LDADD = libinternal.la -ldl
+bench_rma_cache_LDFLAGS = -no-install
