@@ -1,5 +1,6 @@
 #include "topo/nic.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 static hwloc_obj_t find_nic(hwloc_topology_t topology, const struct nic *nic)
@@ -58,6 +59,14 @@ void nics_sort_on(hwloc_topology_t topology, hwloc_const_cpuset_t binding, struc
     sort_by_distance(nics, count, host_rank);
 }
 
+static bool load_with_adapters(hwloc_topology_t topology)
+{
+    /* The Linux backend finds them. This plugin, where it exists, adds only names, and leaks. */
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
+    return hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) == 0 &&
+           hwloc_topology_load(topology) == 0;
+}
+
 void nics_sort(struct nic *nics, size_t count, int host_rank)
 {
     for (size_t i = 0; i < count; i++) nics[i].distance = 0;
@@ -65,9 +74,7 @@ void nics_sort(struct nic *nics, size_t count, int host_rank)
 
     hwloc_topology_t topology = NULL;
     hwloc_cpuset_t binding = hwloc_bitmap_alloc();
-    if (binding && hwloc_topology_init(&topology) == 0 &&
-        hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) == 0 &&
-        hwloc_topology_load(topology) == 0 &&
+    if (binding && hwloc_topology_init(&topology) == 0 && load_with_adapters(topology) &&
         hwloc_get_cpubind(topology, binding, HWLOC_CPUBIND_THREAD) == 0)
         nics_sort_on(topology, binding, nics, count, host_rank);
     else
