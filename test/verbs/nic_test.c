@@ -1,8 +1,6 @@
 /* The choice of adapter, on a described machine. */
+#include "support/testing.h"
 #include "topo/nic.h"
-
-#include <check.h>
-#include <stdlib.h>
 
 enum { NICS = 4, UNBOUND = 0xf, FIRST_SOCKET = 0x1, SECOND_SOCKET = 0x8 };
 
@@ -80,9 +78,5 @@ int main(void)
     tcase_add_test(tests, adapters_that_this_machine_lacks_are_shared_too);
     Suite *suite = suite_create("topo");
     suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return testing_run(srunner_create(suite));
 }
