@@ -19,7 +19,7 @@
  * keep a flag, which one of two concurrent changes clears too early. */
 #define FEATURES                                                                                   \
     (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP |             \
-     UFFD_FEATURE_EXACT_ADDRESS)
+     UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_EXACT_ADDRESS)
 
 enum { LOG_ENTRIES = 1024, REFUSALS_REMEMBERED = 64 };
 
@@ -31,7 +31,7 @@ static struct {
     atomic_uint_fast64_t generation;
     int faults;
     int stop;
-    struct range sentinel; /* a watched page of the monitor's own */
+    struct range sentinel; /* a page that is never watched */
     pthread_t thread;
 
     pthread_mutex_t log_lock;
@@ -101,7 +101,6 @@ static bool start(void)
     monitor.faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
     struct uffdio_api api = {.api = UFFD_API, .features = FEATURES};
     if (monitor.stop >= 0 && monitor.faults >= 0 && ioctl(monitor.faults, UFFDIO_API, &api) == 0 &&
-        enrol(monitor.sentinel) &&
         thread_start(&monitor.thread, "sinew-monitor", run, NULL) == SINEW_OK)
         return true;
     if (monitor.faults >= 0) close(monitor.faults);
@@ -140,13 +139,14 @@ void watch_close(struct watch *watch)
 }
 
 /* An address is free for reuse before its event is queued. From before the one until after the
- * other, the kernel answers this request, which otherwise does nothing, with EAGAIN. */
+ * other, the kernel answers this request with EAGAIN, and does not get as far as ENOENT. */
 bool watch_is_current(const struct watch *watch)
 {
     struct uffdio_writeprotect request = {
         .range = {monitor.sentinel.start, range_bytes(monitor.sentinel)},
         .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
-    return is_open(watch) && ioctl(monitor.faults, UFFDIO_WRITEPROTECT, &request) == 0;
+    return is_open(watch) &&
+           (ioctl(monitor.faults, UFFDIO_WRITEPROTECT, &request) == 0 || errno == ENOENT);
 }
 
 bool watch_next(struct watch *watch, struct range *changed)

@@ -12,22 +12,17 @@ void ranges_destroy(struct ranges *ranges)
     *ranges = (struct ranges){0};
 }
 
-/* How many start at or before `point`. Each step compares three, so that their loads overlap, and
- * none branches on the outcome, which no processor could predict. */
+/* How many start at or before `point`. No step branches on its outcome, which no processor could
+ * predict. */
 static size_t count_up_to(const struct ranges *ranges, uint64_t point)
 {
-    const uint64_t *starts = ranges->starts;
-    size_t first = 0;
-    size_t left = ranges->count;
-    while (left >= 4) {
-        size_t step = left / 4;
-        const uint64_t *at = starts + first;
-        first += step * ((at[step] <= point) + (at[2 * step] <= point) + (at[3 * step] <= point));
-        left -= 3 * step;
+    if (!ranges->count) return 0;
+    const uint64_t *first = ranges->starts;
+    for (size_t left = ranges->count; left > 1; left -= left / 2) {
+        const uint64_t *middle = first + left / 2;
+        first = *middle <= point ? middle : first;
     }
-    size_t count = first;
-    for (size_t i = 0; i < left; i++) count += starts[first + i] <= point;
-    return count;
+    return first - ranges->starts + (*first <= point);
 }
 
 struct range *ranges_find(const struct ranges *ranges, struct range wanted)

@@ -54,17 +54,16 @@ static void copy_part(struct receive *receive, const char *source, struct range 
 static void copy_with_help(struct receive *receive, const char *source, size_t bytes)
 {
     struct context *context = receive->peer->context;
-    /* Each end takes the same half in both directions, so data that comes back is in its cache. */
+    /* The receiver will read the first half first, and the sender wrote the second half last. */
     size_t middle = bytes / 2 / CACHE_LINE * CACHE_LINE;
     struct range halves[] = {{0, middle}, {middle, bytes}};
-    bool own = context->self > receive->peer->id;
     struct invitation invitation;
     void *claim = NULL;
     if (bytes >= SHARED_COPY_MIN && !context->idleness.crowded &&
-        plan(receive, halves[!own], &invitation) && (claim = issue_ticket(context, &invitation)))
+        plan(receive, halves[1], &invitation) && (claim = issue_ticket(context, &invitation)))
         invite(receive, &invitation);
-    copy_part(receive, source, halves[own]);
-    if (!claim || take_ticket(claim, invitation.ticket)) copy_part(receive, source, halves[!own]);
+    copy_part(receive, source, halves[0]);
+    if (!claim || take_ticket(claim, invitation.ticket)) copy_part(receive, source, halves[1]);
 }
 
 bool mapped_receive(struct receive *receive, size_t bytes)

@@ -1,5 +1,6 @@
 #include "transport/shm/blocks.h"
 
+#include "transport/shm/segment.h"
 #include "util/error.h"
 
 #include <errno.h>
@@ -26,7 +27,8 @@ int blocks_allocate(struct transport *transport, size_t bytes, uint64_t *place, 
 {
     struct shm *shm = shm_of(transport);
     size_t start = round_up(max_size(shm->blocks_end, transport->segment_bytes), PLACE_ALIGNMENT);
-    int result = SINEW_OK;
+    int result = segment_check_size(start + bytes);
+    if (result != SINEW_OK) return result;
     for (size_t done = 0; result == SINEW_OK && done < bytes; done += ALLOCATION_STEP) {
         off_t step = (off_t)min_size(bytes - done, ALLOCATION_STEP);
         if (TEMP_FAILURE_RETRY(fallocate(shm->memory, 0, (off_t)(start + done), step)) != 0)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 int segment_map(int memory, size_t bytes, char **segment)
@@ -18,15 +19,25 @@ int segment_map(int memory, size_t bytes, char **segment)
     return SINEW_OK;
 }
 
+int segment_check_size(size_t bytes)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur) return SINEW_OK;
+    return fail(SINEW_ERR_MEMORY, "shared memory counts as a file of %zu bytes: raise ulimit -f",
+                bytes);
+}
+
 int segment_create(struct shm *shm, size_t bytes)
 {
+    int result = segment_check_size(bytes);
+    if (result != SINEW_OK) return result;
     shm->memory = memfd_create("sinew", MFD_CLOEXEC);
     if (shm->memory < 0 || ftruncate(shm->memory, (off_t)bytes) != 0)
         return fail(SINEW_ERR_SYSTEM, "cannot create shared memory: %m");
     struct transport *transport = &shm->transport;
     size_t offset = 0;
     transport->segment_bytes = bytes;
-    int result = segment_map(shm->memory, bytes, &transport->segment);
+    result = segment_map(shm->memory, bytes, &transport->segment);
     if (result == SINEW_OK) result = segment_share(transport, sizeof(struct door), &offset);
     shm->door = (struct door *)transport->segment;
     return result;
