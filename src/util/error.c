@@ -46,6 +46,7 @@ const char *sinew_strerror(int code)
         [-SINEW_ERR_TRUNCATED] = "message truncated",
         [-SINEW_ERR_MISMATCH] = "ranks disagree",
         [-SINEW_ERR_UNSUPPORTED] = "not supported",
+        [-SINEW_ERR_ACCESS] = "access refused",
     };
     return code <= 0 && code > -(int)COUNT_OF(texts) ? texts[-code] : "unknown error code";
 }
