@@ -11,6 +11,7 @@ MODULE_FLAGS = -module -avoid-version -no-undefined
 lib_LTLIBRARIES = libsinew.la
 noinst_LTLIBRARIES = libinternal.la
 libinternal_la_SOURCES =
+libinternal_la_LIBADD = libtopo.la
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_LTLIBRARIES =
@@ -31,6 +32,7 @@ EXTRA_libsinew_la_DEPENDENCIES = src/libsinew.map
 
 include src/Makefile.inc
 include src/boot/Makefile.inc
+include src/topo/Makefile.inc
 include src/transport/ofi/Makefile.inc
 include src/transport/verbs/Makefile.inc
 include tools/Makefile.inc

@@ -87,7 +87,7 @@ static void fetch_add(long count)
 
 static void swap(long count)
 {
-    repeat_atomic(count, SINEW_SWAP, out);
+    repeat_atomic(count, SINEW_REPLACE, out);
 }
 
 static void compare_swap(long count)

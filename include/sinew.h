@@ -213,7 +213,7 @@ int sinew_count_registrations(sinew_comm *comm, sinew_registration_counts *count
  * A rank that is sent a block of another size than it expects gets SINEW_ERR_MISMATCH, and the
  * communicator stays usable. */
 
-/* As `send`: the input is in `recv`. */
+/* As `send`: the input is in `recv`. An all-to-all is in place on all ranks or on none. */
 #define SINEW_IN_PLACE ((const void *)1)
 
 typedef uint32_t sinew_type;
@@ -239,7 +239,7 @@ enum {
     SINEW_BIT_AND = 5, /* the bitwise operations take integers only */
     SINEW_BIT_OR = 6,
     SINEW_BIT_XOR = 7,
-    SINEW_SWAP = 8 /* for atomics only */
+    SINEW_REPLACE = 64 /* no reduction: for atomics and replies */
 };
 
 /* Sends rank r the `send_bytes[r]` at `send + send_offsets[r]`, and receives from it likewise. NULL
@@ -247,6 +247,10 @@ enum {
 int sinew_alltoallv(sinew_comm *comm, const void *send, const size_t *send_bytes,
                     const size_t *send_offsets, void *recv, const size_t *recv_bytes,
                     const size_t *recv_offsets, sinew_request **request);
+
+/* The same with `bytes_each` for every rank, packed. */
+int sinew_alltoall(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
+                   sinew_request **request);
 
 int sinew_barrier(sinew_comm *comm, sinew_request **request);
 
@@ -259,6 +263,68 @@ int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes
 /* `count` is in elements. Every rank gets the same bits, on every run with as many ranks. */
 int sinew_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
                     sinew_op op, sinew_request **request);
+
+/* ---- Exchanges: all-to-alls in which only the senders know the sizes ------------------------- */
+
+/* Where an exchange delivers. Start it zeroed, use it again for later exchanges, which keeps its
+ * memory, and end with sinew_inbox_free(). The results last until its next exchange begins. */
+typedef struct {
+    void *storage; /* the caller's own, if any; the library's serves for data that does not fit */
+    size_t capacity;
+
+    void *data;   /* the blocks, packed in the order of their sources */
+    size_t bytes; /* in all */
+    size_t count; /* of blocks, and the length of these arrays: */
+    const int *sources;
+    const size_t *sizes;
+    const size_t *offsets;
+
+    uint64_t reserved[8];
+} sinew_inbox;
+
+void sinew_inbox_free(sinew_inbox *inbox);
+
+/* Sends as sinew_alltoallv() does. The inbox gets one block from each rank, empty or not. */
+int sinew_exchange(sinew_comm *comm, const void *send, const size_t *send_bytes,
+                   const size_t *send_offsets, sinew_inbox *inbox, sinew_request **request);
+
+/* Sends `count` blocks, block i to rank `to[i]`, at a cost that follows `count` and not the size of
+ * the job. Ranks may repeat and blocks may overlap. A source's blocks keep their order. */
+int sinew_exchange_sparse(sinew_comm *comm, size_t count, const int *to, const void *send,
+                          const size_t *send_bytes, const size_t *send_offsets, sinew_inbox *inbox,
+                          sinew_request **request);
+
+/* Answers each block of a finished exchange with one of the same size. `replies` is laid out like
+ * the inbox's data, and may be that data. In `recv`, laid out like the exchange's `send`, each
+ * answer lands where its block came from: with SINEW_REPLACE in place of what is there, whatever
+ * `type`, and otherwise combined with it, in the order of the answering ranks. */
+int sinew_reply(sinew_comm *comm, const sinew_inbox *inbox, const void *replies, void *recv,
+                sinew_type type, sinew_op op, sinew_request **request);
+
+/* ---- Plans: collectives that are checked and set up once, and run many times ----------------- */
+
+typedef struct sinew_plan sinew_plan;
+
+/* One side of an all-to-all, with arrays by rank. Rank r's block begins at `data + offsets[r]`. If
+ * there are `row_bytes`, it is made of rows of `row_bytes[r]` that begin `stride` apart. */
+typedef struct {
+    void *data;
+    const size_t *bytes;
+    const size_t *offsets; /* NULL: packed, or with rows side by side in rank order */
+    const size_t *row_bytes;
+    size_t stride;
+    uint64_t reserved[3];
+} sinew_layout;
+
+/* Involves no other rank. The buffers stay mapped until the plan is freed, and must not overlap. */
+int sinew_plan_alltoallv(sinew_comm *comm, const sinew_layout *send, const sinew_layout *recv,
+                         sinew_plan **plan);
+
+/* Posts the plan's collective, which the other ranks may post with or without a plan. */
+int sinew_plan_run(sinew_plan *plan, sinew_request **request);
+
+/* Fails while a run is unfinished. sinew_finalize() frees the plans that remain. */
+int sinew_plan_free(sinew_plan *plan);
 
 /* ---- Windows --------------------------------------------------------------------------------- */
 

@@ -1,21 +1,53 @@
 libinternal_la_SOURCES += \
     src/coll/allgather/allgather.c \
     src/coll/allreduce/allreduce.c \
-    src/coll/alltoallv/alltoallv.c \
+    src/coll/alltoall/alltoall.c \
+    src/coll/alltoall/alltoall.h \
+    src/coll/alltoall/bundled.c \
+    src/coll/alltoall/choice.c \
+    src/coll/alltoall/choice.h \
+    src/coll/alltoall/direct.c \
+    src/coll/alltoall/direct.h \
+    src/coll/alltoall/in_place.c \
+    src/coll/alltoall/in_place.h \
+    src/coll/alltoall/linear.c \
+    src/coll/alltoall/manifest.c \
+    src/coll/alltoall/manifest.h \
+    src/coll/alltoall/parlinna.c \
+    src/coll/alltoall/parlogna.c \
+    src/coll/alltoall/plan.c \
+    src/coll/alltoall/plan.h \
+    src/coll/alltoall/run.c \
+    src/coll/alltoall/run.h \
+    src/coll/alltoall/state.h \
     src/coll/barrier/barrier.c \
     src/coll/bcast/bcast.c \
+    src/coll/blocks.c \
+    src/coll/blocks.h \
     src/coll/collective.c \
     src/coll/collective.h \
+    src/coll/exchange/dense.c \
+    src/coll/exchange/reply.c \
+    src/coll/exchange/sparse.c \
     src/coll/host/board.c \
     src/coll/host/board.h \
     src/coll/host/exchange.c \
     src/coll/host/exchange.h \
+    src/coll/inbox.c \
+    src/coll/inbox.h \
+    src/coll/maximum.c \
+    src/coll/maximum.h \
     src/coll/messages.c \
     src/coll/messages.h \
+    src/coll/model.c \
+    src/coll/model.h \
     src/coll/placement.c \
     src/coll/placement.h \
     src/coll/reduction.c \
     src/coll/reduction.h \
+    src/coll/router.c \
+    src/coll/router.h \
+    src/coll/varint.h \
     src/core/alloc.c \
     src/core/buffer.c \
     src/core/buffer.h \
@@ -127,6 +159,7 @@ libinternal_la_SOURCES += \
     src/util/module.h \
     src/util/pool.c \
     src/util/pool.h \
+    src/util/scratch.h \
     src/util/settings.c \
     src/util/settings.def \
     src/util/settings.h \

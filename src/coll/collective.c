@@ -1,5 +1,6 @@
 #include "coll/collective.h"
 
+#include "p2p/arrival.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -8,15 +9,15 @@ static bool run_queue(struct task *task)
 {
     struct collectives *collectives = container_of(task, struct collectives, task);
     bool moved = false;
-    while (!list_empty(&collectives->queue)) {
-        struct collective *first = list_first(&collectives->queue, struct collective, link);
-        if (!first->step(first)) {
+    list_for_each (item, &collectives->queue) {
+        struct collective *first = container_of(item, struct collective, link);
+        if (!collective_step(first)) {
             moved |= first->moved;
             first->moved = false;
             return moved;
         }
         moved = true;
-        list_remove(&first->link);
+        list_remove(item);
         request_complete(first->request, SINEW_OK);
         if (first->request->pool) free(first);
     }
@@ -38,32 +39,49 @@ void collective_await(struct collective *collective)
     request_await(collective->request, SINEW_FOREVER);
 }
 
-int collective_start(struct collective *collective, sinew_request **request)
+sinew_request *collective_queue(struct collective *collective)
 {
     struct context *context = collective->comm->context;
-    context_enter(context);
-    sinew_request *started = pool_get(&context->requests);
-    int result = SINEW_OK;
-    if (started) {
-        request_init(started, context, &context->requests);
-        collective_enlist(collective, started);
-        enqueue(collective);
-        run_queue(&collective->comm->collectives->task);
-        result = request_hand_over(started, request);
-    } else {
+    sinew_request *queued = pool_get(&context->requests);
+    if (!queued) {
         free(collective);
-        result = fail_memory("a request");
+        sinew_private_describe("out of memory for a request");
+        return NULL;
     }
-    context_leave(context);
-    return result;
+    request_init(queued, context, &context->requests);
+    collective_enlist(collective, queued);
+    enqueue(collective);
+    return queued;
+}
+
+int collective_hand_over(const sinew_comm *comm, sinew_request *queued, sinew_request **request)
+{
+    run_queue(&comm->collectives->task);
+    return request_hand_over(queued, request);
+}
+
+static int start_copy(const struct collective *collective, size_t bytes, sinew_request **request)
+{
+    struct collective *copy = malloc(bytes);
+    if (!copy) return fail_memory("a collective");
+    sinew_request *queued = collective_queue(memcpy(copy, collective, bytes));
+    return queued ? collective_hand_over(collective->comm, queued, request) : SINEW_ERR_MEMORY;
 }
 
 int collective_post(struct collective *collective, size_t bytes, sinew_request **request)
 {
-    if (!request) return collective_run(collective);
-    struct collective *copy = malloc(bytes);
-    if (!copy) return fail_memory("a collective");
-    return collective_start(memcpy(copy, collective, bytes), request);
+    struct context *context = collective->comm->context;
+    context_enter(context);
+    int result = request ? start_copy(collective, bytes, request) : collective_run(collective);
+    context_leave(context);
+    return result;
+}
+
+void collective_refuse_messages(struct collective *collective)
+{
+    arrival_refuse_earlier(&(struct envelope){.comm = collective->comm,
+                                              .traffic = CLASS_COLLECTIVE,
+                                              .tag = collective_tag(collective->sequence + 1)});
 }
 
 void collective_fail(struct collective *collective, int result)
@@ -72,11 +90,27 @@ void collective_fail(struct collective *collective, int result)
     request_note_failure(collective->request, result);
 }
 
+void collective_fail_after(struct collective *collective, int rank, int cause)
+{
+    if (collective_has_failed(collective)) return;
+    collective_fail(collective,
+                    fail(cause == SINEW_ERR_MISMATCH ? cause : SINEW_ERR_PEER,
+                         "the collective failed first on rank %d (%s), whose error says why", rank,
+                         sinew_strerror(cause)));
+    collective->failed_rank = rank;
+}
+
 static const char *name_of(uint64_t signature)
 {
     static const char *const names[] = {
-        [COLLECTIVE_ALLTOALLV] = "sinew_alltoallv", [COLLECTIVE_BARRIER] = "sinew_barrier",
-        [COLLECTIVE_BCAST] = "sinew_bcast",         [COLLECTIVE_ALLGATHER] = "sinew_allgather",
+        [COLLECTIVE_ALLTOALLV] = "sinew_alltoallv",
+        [COLLECTIVE_ALLTOALLV_IN_PLACE] = "sinew_alltoallv in place",
+        [COLLECTIVE_EXCHANGE] = "sinew_exchange",
+        [COLLECTIVE_EXCHANGE_SPARSE] = "sinew_exchange_sparse",
+        [COLLECTIVE_REPLY] = "sinew_reply",
+        [COLLECTIVE_BARRIER] = "sinew_barrier",
+        [COLLECTIVE_BCAST] = "sinew_bcast",
+        [COLLECTIVE_ALLGATHER] = "sinew_allgather",
         [COLLECTIVE_ALLREDUCE] = "sinew_allreduce",
     };
     uint8_t kind = signature;
@@ -109,8 +143,6 @@ int collectives_create(sinew_comm *comm)
     if (!collectives) return fail_memory("a communicator");
     list_init(&collectives->queue);
     collectives->task.step = run_queue;
-    collectives->offsets = reallocarray(NULL, 2 * (size_t)comm->size, sizeof(size_t));
-    if (!collectives->offsets) return fail_memory("a communicator");
     return placement_init(&collectives->placement, comm);
 }
 
@@ -119,6 +151,5 @@ void collectives_destroy(sinew_comm *comm)
     struct collectives *collectives = comm->collectives;
     if (!collectives) return;
     placement_destroy(&collectives->placement);
-    free(collectives->offsets);
     free(collectives);
 }

@@ -11,6 +11,10 @@
 
 enum collective_kind {
     COLLECTIVE_ALLTOALLV = 1,
+    COLLECTIVE_ALLTOALLV_IN_PLACE,
+    COLLECTIVE_EXCHANGE,
+    COLLECTIVE_EXCHANGE_SPARSE,
+    COLLECTIVE_REPLY,
     COLLECTIVE_BARRIER,
     COLLECTIVE_BCAST,
     COLLECTIVE_ALLGATHER,
@@ -22,17 +26,35 @@ struct collective {
     bool (*step)(struct collective *collective); /* true when it has finished */
     /* What all ranks must agree on: the kind in the low byte, and its arguments in the next six. */
     uint64_t signature;
-    /* Whether what this rank sends derives from what it received, so a failure must travel on. */
-    bool relays;
 
     bool moved; /* this step got somewhere */
     uint64_t sequence;
-    unsigned sends; /* in flight */
-    unsigned receives;
     int failed_rank; /* where a failure began */
     sinew_request *request;
     struct list link;
 };
+
+/* Some of a collective's messages, which it waits for together. */
+struct flight {
+    struct collective *collective;
+    /* Whether what it sends derives from what it received, so that a failure must travel on. */
+    bool relays;
+    bool has_failed;
+    unsigned sends; /* unfinished */
+    unsigned receives;
+};
+
+static inline struct collective collective_of(sinew_comm *comm, bool (*step)(struct collective *),
+                                              uint64_t signature)
+{
+    return (struct collective){.comm = comm, .step = step, .signature = signature};
+}
+
+/* The first of the tags that a collective's messages have. */
+static inline uint64_t collective_tag(uint64_t sequence)
+{
+    return sequence << 20;
+}
 
 /* A communicator's collectives. */
 struct collectives {
@@ -41,7 +63,7 @@ struct collectives {
     struct placement placement;
     struct task task;
     struct board *board;
-    size_t *offsets; /* room for the running one to work out two per rank */
+    struct workspace *alltoall;
 };
 
 int collectives_create(sinew_comm *comm);
@@ -52,46 +74,60 @@ static inline bool collectives_are_idle(const sinew_comm *comm)
     return list_empty(&comm->collectives->queue);
 }
 
+/* Runs the state of `bytes` on the caller's stack, or starts a copy if there is a `request`. The
+ * state must not point into itself before its first step. Takes the lock, unlike all that follows.
+ */
+int collective_post(struct collective *collective, size_t bytes, sinew_request **request);
+
+/* Queues a collective from malloc(), and takes it over. NULL when memory is out. */
+sinew_request *collective_queue(struct collective *collective);
+
+/* Then gives the queue a turn, and ends the call as request_hand_over() does. */
+int collective_hand_over(const sinew_comm *comm, sinew_request *queued, sinew_request **request);
+
 /* Queues a blocking collective that could not finish at once, and waits for it. */
 void collective_await(struct collective *collective);
 
-/* Takes over `collective`, which is from malloc(). */
-int collective_start(struct collective *collective, sinew_request **request);
-
-static inline void collective_enlist(struct collective *collective, sinew_request *request)
-{
-    collective->request = request;
-    collective->sequence = collective->comm->collectives->sequence++;
-    collective->sends = collective->receives = 0;
-}
-
-static ALWAYS_INLINE int collective_run(struct collective *collective)
-{
-    struct context *context = collective->comm->context;
-    sinew_request request;
-    request_init(&request, context, NULL);
-    context_enter(context);
-    collective_enlist(collective, &request);
-    if (!collectives_are_idle(collective->comm) || !collective->step(collective))
-        collective_await(collective);
-    int result = request_reap(&request);
-    context_leave(context);
-    return result;
-}
-
-/* Runs the state of `bytes` on the caller's stack, or starts a copy if there is a `request`. The
- * state must not point into itself before its first step. */
-int collective_post(struct collective *collective, size_t bytes, sinew_request **request);
-
-/* Keeps the first failure, as described in sinew_last_error(). */
-COLD void collective_fail(struct collective *collective, int result);
-
-/* These record that `source` sent something else than this rank expected. */
-COLD void collective_fail_size(struct collective *collective, int source, size_t sent,
-                               size_t expected);
-COLD void collective_fail_signature(struct collective *collective, int source, uint64_t signature);
+/* Drops the messages for it that no receive awaits, now and later, so that their senders finish. */
+COLD void collective_refuse_messages(struct collective *collective);
 
 static inline bool collective_has_failed(const struct collective *collective)
 {
     return collective->request->result != SINEW_OK;
 }
+
+static inline bool collective_step(struct collective *collective)
+{
+    if (!collective->step(collective)) return false;
+    if (unlikely(collective_has_failed(collective))) collective_refuse_messages(collective);
+    return true;
+}
+
+static inline void collective_enlist(struct collective *collective, sinew_request *request)
+{
+    collective->request = request;
+    collective->sequence = collective->comm->collectives->sequence++;
+    collective->moved = false;
+}
+
+static ALWAYS_INLINE int collective_run(struct collective *collective)
+{
+    sinew_request request;
+    request_init(&request, collective->comm->context, NULL);
+    collective_enlist(collective, &request);
+    if (!collectives_are_idle(collective->comm) || !collective_step(collective))
+        collective_await(collective);
+    collective->request = NULL;
+    return request_reap(&request);
+}
+
+/* Keeps the first failure, as described in sinew_last_error(). */
+COLD void collective_fail(struct collective *collective, int result);
+
+/* Because `rank` failed with `cause`. */
+COLD void collective_fail_after(struct collective *collective, int rank, int cause);
+
+/* These record that `source` sent something else than this rank expected. */
+COLD void collective_fail_size(struct collective *collective, int source, size_t sent,
+                               size_t expected);
+COLD void collective_fail_signature(struct collective *collective, int source, uint64_t signature);

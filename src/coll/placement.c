@@ -42,6 +42,12 @@ int placement_init(struct placement *placement, const sinew_comm *comm)
     sort_by_host(placement, comm);
     placement->host = placement->host_of[comm->rank];
     placement->local_size = placement_size(placement, placement->host);
+    placement->smallest_size = comm->size;
+    for (int host = 0; host < placement->host_count; host++) {
+        int ranks = placement_size(placement, host);
+        if (ranks < placement->smallest_size) placement->smallest_size = ranks;
+        if (ranks > placement->largest_size) placement->largest_size = ranks;
+    }
     while (placement_ranks(placement, placement->host)[placement->local_rank] != comm->rank)
         placement->local_rank++;
     return SINEW_OK;

@@ -5,12 +5,14 @@
 
 struct placement {
     int host_count;
-    int host;       /* this rank's; hosts are numbered in the order of their first ranks */
-    int local_size; /* the ranks on it, */
-    int local_rank; /* and this one's place among them */
-    int *host_of;   /* by rank */
-    int *ranks;     /* all of them, by host and then by rank */
-    int *first;     /* by host, and one more: where its ranks begin in `ranks` */
+    int host;          /* this rank's; hosts are numbered in the order of their first ranks */
+    int local_size;    /* the ranks on it, */
+    int local_rank;    /* and this one's place among them */
+    int smallest_size; /* of any host */
+    int largest_size;
+    int *host_of; /* by rank */
+    int *ranks;   /* all of them, by host and then by rank */
+    int *first;   /* by host, and one more: where its ranks begin in `ranks` */
 };
 
 int placement_init(struct placement *placement, const sinew_comm *comm);

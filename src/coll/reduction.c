@@ -66,7 +66,7 @@ int reduction_find(sinew_type type, sinew_op op, struct reduction *reduction)
     if (type >= COUNT_OF(types) || !types[type].bytes)
         return fail(SINEW_ERR_ARGUMENT, "%u is not a sinew_type", type);
     if (op == 0 || op >= COUNT_OF(types[type].combine))
-        return fail(SINEW_ERR_ARGUMENT, "%u is not a sinew_op", op);
+        return fail(SINEW_ERR_ARGUMENT, "%u is not a sinew_op that reduces", op);
     if (!types[type].combine[op])
         return fail(SINEW_ERR_ARGUMENT, "a bitwise operation needs an integer type");
     *reduction = (struct reduction){types[type].combine[op], types[type].bytes};

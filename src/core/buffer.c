@@ -37,6 +37,11 @@ void buffer_free_pieces(struct buffer *buffer)
 struct iovec buffer_run(struct buffer *buffer, size_t offset)
 {
     if (!buffer->pieces) return (struct iovec){buffer->data + offset, buffer->bytes - offset};
+    if (buffer->stride) {
+        size_t row = buffer->pieces->iov_len;
+        return (struct iovec){buffer->data + offset / row * buffer->stride + offset % row,
+                              row - offset % row};
+    }
     while (offset < buffer->piece_start)
         buffer->piece_start -= buffer->pieces[--buffer->piece].iov_len;
     while (offset - buffer->piece_start >= buffer->pieces[buffer->piece].iov_len)
@@ -46,22 +51,45 @@ struct iovec buffer_run(struct buffer *buffer, size_t offset)
     return (struct iovec){(char *)piece->iov_base + skipped, piece->iov_len - skipped};
 }
 
+static ALWAYS_INLINE void copy_runs(struct buffer *buffer, size_t offset, char *flat, size_t bytes,
+                                    bool gathers)
+{
+    struct iovec run = {0};
+    for (size_t done = 0, part = 0; done < bytes; done += part) {
+        /* The next row takes no division to find. */
+        if (done && buffer->stride)
+            run = (struct iovec){(char *)run.iov_base + part + buffer->stride -
+                                     buffer->pieces->iov_len,
+                                 buffer->pieces->iov_len};
+        else
+            run = buffer_run(buffer, offset + done);
+        part = min_size(run.iov_len, bytes - done);
+        if (gathers)
+            copy_bytes(flat + done, run.iov_base, part);
+        else
+            copy_bytes(run.iov_base, flat + done, part);
+    }
+}
+
 void buffer_gather(struct buffer *buffer, size_t offset, void *to, size_t bytes)
 {
-    for (size_t done = 0; done < bytes;) {
-        struct iovec run = buffer_run(buffer, offset + done);
-        size_t part = min_size(run.iov_len, bytes - done);
-        copy_bytes((char *)to + done, run.iov_base, part);
-        done += part;
-    }
+    copy_runs(buffer, offset, to, bytes, true);
 }
 
 void buffer_scatter(struct buffer *buffer, size_t offset, const void *from, size_t bytes)
 {
-    for (size_t done = 0; done < bytes;) {
-        struct iovec run = buffer_run(buffer, offset + done);
-        size_t part = min_size(run.iov_len, bytes - done);
-        copy_bytes(run.iov_base, (const char *)from + done, part);
-        done += part;
+    copy_runs(buffer, offset, (char *)from, bytes, false);
+}
+
+void buffer_copy_runs(struct buffer *to, struct buffer *from)
+{
+    if (!to->pieces) {
+        buffer_gather(from, 0, to->data, from->bytes);
+        return;
+    }
+    for (size_t done = 0; done < from->bytes;) {
+        struct iovec run = buffer_run(from, done);
+        buffer_scatter(to, done, run.iov_base, run.iov_len);
+        done += run.iov_len;
     }
 }

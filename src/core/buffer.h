@@ -1,4 +1,4 @@
-/* A user's data as the protocols see it: a run of bytes, contiguous or in pieces. */
+/* A user's data as the protocols see it: a run of bytes, contiguous, in pieces or strided. */
 #pragma once
 
 #include "util/copy.h"
@@ -11,6 +11,7 @@ struct buffer {
     char *data; /* if contiguous */
     size_t bytes;
     const struct iovec *pieces; /* NULL if contiguous */
+    size_t stride;              /* unless 0, the one piece repeats this far apart */
     bool owns_pieces;
     size_t piece; /* a cursor, since offsets come nearly in order */
     size_t piece_start;
@@ -43,6 +44,25 @@ static inline void buffer_write(struct buffer *buffer, size_t offset, const void
         buffer_scatter(buffer, offset, from, bytes);
     else if (bytes)
         copy_bytes(buffer->data + offset, from, bytes);
+}
+
+static inline void buffer_read(struct buffer *buffer, size_t offset, void *to, size_t bytes)
+{
+    if (unlikely(buffer->pieces))
+        buffer_gather(buffer, offset, to, bytes);
+    else if (bytes)
+        copy_bytes(to, buffer->data + offset, bytes);
+}
+
+void buffer_copy_runs(struct buffer *to, struct buffer *from);
+
+/* They are equally long. */
+static inline void buffer_copy(struct buffer *to, struct buffer *from)
+{
+    if (unlikely(from->pieces))
+        buffer_copy_runs(to, from);
+    else
+        buffer_write(to, 0, from->data, from->bytes);
 }
 
 /* `role` is "send" or the like. */

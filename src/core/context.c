@@ -22,6 +22,7 @@ int context_create(const struct settings *settings, peer_id self, peer_id peer_c
     list_init(&context->comms);
     list_init(&context->watchers);
     context->settings = *settings;
+    context->offers_thread = settings->progress_thread;
     context->self = self;
     context->peer_count = peer_count;
     memory_open(&context->memory);

@@ -38,6 +38,7 @@ struct route {
     struct transport *transport; /* NULL if the job does without */
     char *addresses;
     size_t address_bytes;
+    char name[TRANSPORT_NAME_MAX];
 };
 
 /* What waiting has learnt about the machine, and who sleeps. */
@@ -61,6 +62,8 @@ struct context {
     struct list changed;    /* peers whose watchers have yet to be told */
     bool satisfied;         /* progress has finished a request that a thread waits for */
     bool stirred;           /* something in the backlog has gone out in part */
+    bool waits_on_host;     /* a task has just found that it needs nothing from the network */
+    bool offers_thread;     /* an unfinished request is yet to start the service thread */
     atomic_uint turns;      /* the service thread reads it without the lock */
     int64_t next_attendance;
     struct idleness idleness;
@@ -79,6 +82,7 @@ struct context {
 
     size_t first_credit; /* what each peer starts with, in each class */
     size_t spare_credit; /* the rest of the budget, for peers that ask */
+    int starved;         /* windows that could not be widened */
 
     struct pool requests;
     struct pool notices;  /* control packets that could not go at once */

@@ -1,7 +1,8 @@
 /* Credits bound the memory that a receiver spends on messages it has not asked for yet.
  *
  * Half of the budget is shared out evenly at the start. The rest widens the windows of the peers
- * that run dry, so a few busy peers of a large job are not held to a small share. */
+ * that run dry, so a few busy peers of a large job are not held to a small share. When none is
+ * left, they give back what they are not using. */
 #pragma once
 
 #include "core/peer.h"
@@ -46,12 +47,13 @@ static inline bool credit_is_hopeless(struct peer *peer, enum traffic_class traf
     return hopeless;
 }
 
-COLD void credit_grant(struct peer *peer, enum traffic_class traffic, size_t extra);
+COLD void credit_repay(struct peer *peer, enum traffic_class traffic);
 
 /* A message from `peer` no longer takes up memory here. */
 static inline void credit_return(struct peer *peer, enum traffic_class traffic, size_t cost)
 {
-    peer->credit[traffic].owed += cost;
-    if (unlikely(peer->credit[traffic].owed >= peer->context->first_credit / 4))
-        credit_grant(peer, traffic, 0);
+    struct credit *credit = &peer->credit[traffic];
+    credit->owed += cost;
+    if (unlikely(credit->owed >= peer->context->first_credit / 4 || credit->starved))
+        credit_repay(peer, traffic);
 }

@@ -21,10 +21,11 @@ int outbox_fail(struct peer *peer)
     return fail_peer(peer);
 }
 
-/* A closing peer still needs the control packets that let it finish its own sends. */
+/* A peer that is finalizing still needs control packets, to finish its sends and to know when to
+ * go. */
 static bool accepts(const struct peer *peer, int queue)
 {
-    return peer->state <= (queue == QUEUE_CONTROL ? PEER_CLOSING : PEER_OPEN);
+    return peer->state <= (queue == QUEUE_CONTROL ? PEER_LEFT : PEER_OPEN);
 }
 
 static void enqueue(struct peer *peer, int queue, struct outgoing *outgoing)

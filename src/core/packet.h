@@ -7,6 +7,8 @@ enum packet_kind {
     PACKET_STATE,  /* tag: the sender's enum peer_state */
     PACKET_CREDIT, /* tag: bytes granted */
     PACKET_HUNGRY, /* asks for credit */
+    PACKET_RECALL, /* asks for unused credit back */
+    PACKET_SURRENDER, /* tag: bytes given back */
     PACKET_EAGER,  /* a whole message */
     PACKET_OFFER,  /* rendezvous: announces a message */
     PACKET_PULL,   /* rendezvous: asks for part of it */

@@ -11,8 +11,10 @@ struct credit {
     size_t owed;      /* what its messages have freed here since it was last told */
     size_t window;    /* the most that it may hold here */
     size_t allowed;   /* the most that this rank may hold there */
+    bool recalled;
     bool asked;
     bool refused; /* the last answer was that nothing had been freed */
+    bool starved; /* the peer was told so, and will not ask again */
 };
 
 struct peer {

@@ -9,6 +9,7 @@
 
 /* A rank that is never idle still has to notice new peers and dead ones. */
 enum { TURNS_PER_CLOCK = 1024 };
+enum { TURNS_PER_SPARE_POLL = 16 };
 
 static int attend(struct transport *transport)
 {
@@ -34,10 +35,10 @@ int progress_turn(struct context *context)
     atomic_store_explicit(&context->turns, turn, memory_order_relaxed);
     context->satisfied = false;
     int happened = poll_transport(context->shm.transport);
-    /* Polling a network may take a system call, which a satisfied waiter should not pay each time.
-     */
-    bool due = turn % 16 == 0;
-    if (!context->satisfied || due) happened += poll_transport(context->network.transport);
+    /* Polling a network may take a system call, so it is done seldom when nobody waits for it. */
+    if (!(context->satisfied || context->waits_on_host) || turn % TURNS_PER_SPARE_POLL == 0)
+        happened += poll_transport(context->network.transport);
+    context->waits_on_host = false;
     if (unlikely(turn % TURNS_PER_CLOCK == 0)) happened += progress_attend(context, clock_now());
     if (unlikely(!list_empty(&context->changed))) {
         peers_report_changes(context);

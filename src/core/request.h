@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "core/context.h"
+#include "core/service.h"
 
 struct sinew_request {
     struct context *context;
@@ -56,6 +56,8 @@ static inline int request_hand_over(sinew_request *request, sinew_request **hand
     if (!request->done) {
         if (handle) {
             *handle = request;
+            if (unlikely(request->context->offers_thread))
+                service_take_on_requests(request->context);
             return SINEW_OK;
         }
         request_await(request, SINEW_FOREVER);

@@ -3,9 +3,9 @@
 #include "core/idle.h"
 #include "core/progress.h"
 #include "mem/thread.h"
+#include "topo/cores.h"
 #include "util/clock.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -156,12 +156,21 @@ void service_release(struct context *context)
     if (context->service) context->service->holds--;
 }
 
-int service_pin(struct context *context, const cpu_set_t *cpus)
+void service_take_on_requests(struct context *context)
 {
-    int result = start(context);
-    if (result != SINEW_OK) return result;
-    errno = pthread_setaffinity_np(context->service->thread, sizeof *cpus, cpus);
-    return errno ? fail(SINEW_ERR_SYSTEM, "cannot pin the service thread: %m") : SINEW_OK;
+    context->offers_thread = false;
+    service_hold(context);
+}
+
+int service_hold_near_network(struct context *context)
+{
+    const struct transport *network = context->network.transport;
+    cpu_set_t cores;
+    int result = service_hold(context);
+    if (result == SINEW_OK && network &&
+        cores_near_nic(network->device ? network->device : "", &cores))
+        pthread_setaffinity_np(context->service->thread, sizeof cores, &cores);
+    return result;
 }
 
 void service_rouse(struct context *context)

@@ -6,15 +6,16 @@
 
 #include "core/context.h"
 
-#include <sched.h>
-
 /* These need the context's lock. The thread starts with the first hold, and works while any lasts.
  * A hold while there is none costs a system call. */
 int service_hold(struct context *context);
 void service_release(struct context *context);
 
-/* Confines the thread to `cpus`, starting it if need be. */
-int service_pin(struct context *context, const cpu_set_t *cpus);
+/* Holds it for good. Should it not start, requests still advance in the application's calls. */
+COLD void service_take_on_requests(struct context *context);
+
+/* Holds it for good, on the cores nearest the network adapter. */
+int service_hold_near_network(struct context *context);
 
 /* The application has been in the library, so what the sleeping thread armed may be spent. */
 void service_rouse(struct context *context);

@@ -21,7 +21,7 @@ static int share_failure(struct boot *boot, int own_result, const char *own_text
 int agree(struct boot *boot, int result, const void *mine, size_t bytes, void **all)
 {
     char text[ERROR_TEXT_MAX] = "";
-    if (result != SINEW_OK) strncat(text, sinew_last_error(), sizeof text - 1);
+    if (result != SINEW_OK) memcpy(text, sinew_last_error(), strlen(sinew_last_error()));
 
     /* A record is the data and then the negated result. The last is this rank's own. */
     size_t stride = bytes + 1;

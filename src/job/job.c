@@ -1,5 +1,7 @@
 /* Assembles the layers into a context, and takes them apart again. */
 #include "boot/boot.h"
+#include "coll/alltoall/alltoall.h"
+#include "coll/alltoall/plan.h"
 #include "coll/host/board.h"
 #include "core/progress.h"
 #include "core/service.h"
@@ -18,7 +20,8 @@ static int assemble(struct context *context, sinew_comm **world)
     if (result == SINEW_OK) result = board_create(*world);
     if (result != SINEW_OK) return result;
     context_enter(context);
-    result = routes_connect_host(context);
+    result = alltoall_create(*world);
+    if (result == SINEW_OK) result = routes_connect_host(context);
     const struct transport *network = context->network.transport;
     if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
     context_leave(context);
@@ -32,9 +35,11 @@ static void take_apart(struct context *context)
     memcpy(text, sinew_last_error(), sizeof text);
     service_stop(context);
     rma_close(context);
+    list_for_each (item, &context->comms) plans_destroy(container_of(item, sinew_comm, link));
     context_disconnect(context);
     list_for_each (item, &context->comms) {
         sinew_comm *comm = container_of(item, sinew_comm, link);
+        alltoall_destroy(comm);
         board_destroy(comm);
         collectives_destroy(comm);
         matchers_destroy(comm);
@@ -64,10 +69,12 @@ int sinew_init(const sinew_config *config, sinew_comm **world)
     struct context *context = NULL;
     struct roll roll;
     sinew_comm *comm = NULL;
+    if (result == SINEW_OK) result = alltoall_check_settings(&settings);
     if (result == SINEW_OK) result = catalog_choose(&settings, boot->size, &choices);
     if (result == SINEW_OK) result = context_create(&settings, boot->rank, boot->size, &context);
-    if (context) context->boot = boot;
-    result = roll_call(boot, result, context, &choices, &roll);
+    if (result == SINEW_OK) context->boot = boot;
+    int agreed = roll_call(boot, result, context, &choices, &roll);
+    if (agreed != SINEW_OK) result = agreed;
     if (result == SINEW_OK) result = routes_open(context, &choices, &roll);
     if (result == SINEW_OK) result = assemble(context, &comm);
     if (result == SINEW_OK) {
@@ -89,6 +96,16 @@ static bool has_delivered(void *subject)
 {
     struct context *context = subject;
     return p2p_has_delivered(context) && list_empty(&context->backlogged);
+}
+
+static bool have_network_peers_closed(void *subject)
+{
+    const struct context *context = subject;
+    for (peer_id id = 0; id < context->peer_count; id++)
+        if (context->peers[id] && context->peers[id]->state == PEER_OPEN &&
+            !peer_shares_memory(context, id))
+            return false;
+    return true;
 }
 
 static bool never(void *subject)
@@ -114,7 +131,8 @@ int sinew_finalize(sinew_comm *world)
     peers_announce(context, PEER_LEFT);
     progress_until(context, has_delivered, context, SINEW_FOREVER);
     /* Shared memory outlives its writer, but what is in a network lasts only while both ends do.
-     * A lost rank would never reach the barrier. */
+     * The barrier is for ranks that have yet to call this one; a lost rank would never reach it. */
+    progress_until(context, have_network_peers_closed, context, SINEW_FOREVER);
     int result = SINEW_OK;
     if (context->network.transport && !context->lost_count)
         result = boot->barrier(boot, keep_moving, context);

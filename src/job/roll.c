@@ -57,6 +57,10 @@ static int fill_card(const struct settings *settings, const struct transport_cho
     card->host = identify_host(settings);
     card->shared_settings = hash(HASH_START + choices->shm, choices->network,
                                  choices->network_count * sizeof *choices->network);
+    size_t numbers[] = {settings->scratch_limit, settings->network_latency,
+                        settings->network_overhead, settings->network_bandwidth};
+    card->shared_settings = hash(hash(card->shared_settings, numbers, sizeof numbers),
+                                 settings->alltoallv, strlen(settings->alltoallv));
     card->budget = settings->receive_budget;
     if (getentropy(&card->secret, sizeof card->secret) == 0) return SINEW_OK;
     return fail(SINEW_ERR_SYSTEM, "cannot draw the job's secret: %m");
@@ -98,7 +102,10 @@ int roll_call(struct boot *boot, int result, struct context *context,
     size_t budget = own.budget;
     for (int rank = 0; rank < boot->size; rank++) {
         if (cards[rank].shared_settings != cards[0].shared_settings)
-            result = fail(SINEW_ERR_SETTING, "ranks 0 and %d differ in SINEW_TRANSPORTS", rank);
+            result = fail(SINEW_ERR_SETTING,
+                          "ranks 0 and %d differ in SINEW_TRANSPORTS, SINEW_ALLTOALLV, "
+                          "SINEW_SCRATCH_LIMIT or one of SINEW_NETWORK_*",
+                          rank);
         budget = min_size(budget, cards[rank].budget);
         roll->host_size += cards[rank].host == own.host;
         roll->host_rank += cards[rank].host == own.host && rank < boot->rank;

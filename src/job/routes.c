@@ -52,6 +52,7 @@ static int open_network(struct opener *opener, int first)
         struct transport *transport = NULL;
         result = open_named(opener, choices->network[opener->network], &transport);
         if (result == SINEW_OK) route->transport = transport;
+        memcpy(route->name, choices->network[opener->network], sizeof route->name);
         if (result != SINEW_ERR_UNSUPPORTED) return result;
         if (choices->demanded) return check_presence(opener, choices->network[opener->network]);
     }
@@ -87,7 +88,7 @@ static int keep_shm_addresses(struct context *context, const struct offer_of_rou
 }
 
 /* Ranks that opened a better network than some other rank has step down, until all agree. */
-static int settle_on_routes(struct opener *opener, int result, bool needs_network)
+static int settle_on_routes(struct opener *opener, int result)
 {
     struct context *context = opener->context;
     struct route *network = &context->network;
@@ -100,6 +101,7 @@ static int settle_on_routes(struct opener *opener, int result, bool needs_networ
         result = agree(context->boot, result, &own, sizeof own, (void **)&offers);
         if (result != SINEW_OK) return result;
 
+        result = keep_shm_addresses(context, offers);
         int worst = 0;
         settled = true;
         network->address_bytes = 0;
@@ -109,11 +111,10 @@ static int settle_on_routes(struct opener *opener, int result, bool needs_networ
             network->address_bytes =
                 max_size(network->address_bytes, offers[id].network_address_bytes);
         }
-        result = keep_shm_addresses(context, offers);
         free(offers);
         if (result == SINEW_OK && !settled) result = open_network(opener, worst);
     }
-    if (!needs_network) return result;
+    if (!network->transport) return result;
 
     unsigned char address[TRANSPORT_ADDRESS_MAX] = {0};
     memcpy(address, network->transport->address, network->transport->address_bytes);
@@ -134,8 +135,7 @@ int routes_open(struct context *context, const struct transport_choices *choices
                                        .host_size = roll->host_size,
                                        .host_rank = roll->host_rank}};
     bool needs_network = (choices->shm ? roll->host_size : 1) < opener.params.job_size;
-    int result =
-        settle_on_routes(&opener, open_local_routes(&opener, needs_network), needs_network);
+    int result = settle_on_routes(&opener, open_local_routes(&opener, needs_network));
     memory_attach(&context->memory, context->shm.transport, context->network.transport,
                   context->settings.registration_limit, roll->host_size);
     return result;

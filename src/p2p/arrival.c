@@ -26,9 +26,20 @@ static struct pool *pool_for(struct context *context, bool is_offer, size_t byte
     return bytes <= TINY_PAYLOAD ? &context->p2p->tiny_arrivals : NULL;
 }
 
+static COLD void refuse(struct peer *peer, enum traffic_class traffic, bool is_offer,
+                        const void *payload, size_t bytes)
+{
+    if (is_offer) receive_close_offer(peer, payload);
+    if (peer) credit_return(peer, traffic, credit_cost(is_offer ? 0 : bytes));
+}
+
 static int keep(const struct envelope *envelope, struct peer *peer, bool is_offer,
                 const void *payload, size_t bytes)
 {
+    if (unlikely(envelope->tag < matcher_of(envelope)->first_wanted)) {
+        refuse(peer, envelope->traffic, is_offer, payload, bytes);
+        return SINEW_OK;
+    }
     struct pool *pool = pool_for(envelope->comm->context, is_offer, bytes);
     struct arrival *arrival = pool ? pool_get(pool) : malloc(sizeof *arrival + bytes);
     if (!arrival) return fail_memory("a message that came before its receive");
@@ -149,7 +160,7 @@ void arrival_expect(struct receive *receive, const struct envelope *envelope)
     int result = find(envelope, &arrival);
     if (result == SINEW_ERR_TIMEOUT) {
         match_append(&matcher->receives, &receive->entry, envelope->rank, envelope->tag);
-    } else if (likely(result == SINEW_OK)) {
+    } else if (likely(arrival)) {
         struct envelope found = {envelope->comm, envelope->traffic, arrival->entry.source,
                                  arrival->entry.tag, arrival->signature};
         match_remove(&matcher->arrivals, &arrival->entry);
@@ -165,6 +176,20 @@ void arrival_withdraw(const struct envelope *envelope, int result)
 {
     struct receive *receive = take_receive(envelope);
     if (receive) receive_fail(receive, result);
+}
+
+void arrival_refuse_earlier(const struct envelope *envelope)
+{
+    struct matcher *matcher = matcher_of(envelope);
+    matcher->first_wanted = envelope->tag;
+    list_for_each (item, &matcher->arrivals.entries) {
+        struct arrival *arrival = container_of(item, struct arrival, entry.link);
+        if (arrival->entry.tag >= envelope->tag) continue;
+        match_remove(&matcher->arrivals, &arrival->entry);
+        refuse(arrival->peer, envelope->traffic, arrival->is_offer, arrival->payload,
+               arrival->bytes);
+        discard(envelope->comm->context, arrival);
+    }
 }
 
 void arrivals_abandon(sinew_comm *comm, struct peer *peer)

@@ -6,6 +6,7 @@
 struct matcher {
     struct match_queue receives;
     struct match_queue arrivals;
+    uint64_t first_wanted; /* a message with a lower tag is dropped unless a receive awaits it */
 };
 
 /* A message that came before its receive. */
@@ -28,6 +29,9 @@ void arrival_expect(struct receive *receive, const struct envelope *envelope);
 
 /* Fails a receive that arrival_expect() was given, if nothing has matched it yet. */
 void arrival_withdraw(const struct envelope *envelope, int result);
+
+/* Drops the messages with tags below the envelope's, now and from now on. */
+void arrival_refuse_earlier(const struct envelope *envelope);
 
 /* SINEW_OK with the message that a receive would match, SINEW_ERR_TIMEOUT if one may yet come, or
  * the reason why none will. */

@@ -3,7 +3,7 @@
 
 #include "transport/transport.h"
 
-enum { CATALOG_MAX = 16, TRANSPORT_NAME_MAX = 48 };
+enum { CATALOG_MAX = 16 };
 
 /* Best first, so that all ranks with the same settings try them in the same order. */
 struct transport_choices {

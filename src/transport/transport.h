@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 enum {
+    TRANSPORT_NAME_MAX = 48,
     TRANSPORT_ADDRESS_MAX = 512,
     TRANSPORT_PAYLOAD_MIN = 1024, /* every provider's packets carry at least this much */
     TRANSPORT_KEY_BYTES = 48,
@@ -215,6 +216,7 @@ struct transport {
     bool needs_attendance;   /* has timers, so `attend` must run while the application computes */
     char *segment;           /* with `share`: the start of this process's segment */
     size_t segment_bytes;
+    const char *device; /* the system's name for its adapter; may be NULL */
     size_t address_bytes;
     unsigned char address[TRANSPORT_ADDRESS_MAX];
 };

@@ -48,3 +48,47 @@ ON_RANKS(bounds_the_receivers_memory)
     EXPECT_OK(sinew_finalize(comm));
     free(block);
 }
+
+/* `sender` posts `count` empty messages, and rank 0 takes the first and the last before the rest.
+ */
+static void receive_the_last_early(sinew_comm *comm, int sender, int count)
+{
+    sinew_request **sends = allocate(count * sizeof(sinew_request *));
+    for (int i = 0; rank == sender && i < count; i++)
+        EXPECT_OK(sinew_send(comm, 0, i, NULL, 0, &sends[i]));
+    EXPECT_OK(sinew_barrier(comm, NULL));
+    if (rank == 0) {
+        sinew_probe(comm, sender, count, NULL, 20); /* long enough to refuse it more credit */
+        EXPECT_OK(sinew_recv(comm, sender, 0, NULL, 0, NULL, NULL));
+        EXPECT_OK(sinew_probe(comm, sender, count - 1, NULL, SINEW_FOREVER));
+    }
+    for (int i = 1; rank == 0 && i < count; i++)
+        EXPECT_OK(sinew_recv(comm, sender, i, NULL, 0, NULL, NULL));
+    EXPECT_OK(sinew_wait_all(sends, count, NULL, SINEW_FOREVER));
+    free(sends);
+}
+
+ON_RANKS(tells_a_refused_sender_of_any_room)
+{
+    /* The smallest window holds 14 messages. */
+    sinew_comm *comm = world_open("receive_budget=1");
+    receive_the_last_early(comm, 1, 15);
+    EXPECT_OK(sinew_finalize(comm));
+}
+
+ON_RANKS(lends_the_budget_to_one_sender_after_another)
+{
+    enum { BEYOND_THE_BUDGET = 4000, MOST_OF_IT = 1800, BEYOND_A_SHARE = 650 };
+    sinew_comm *comm = world_open("receive_budget=1M");
+    static sinew_request *sends[BEYOND_THE_BUDGET];
+    for (int i = 0; rank == 1 && i < BEYOND_THE_BUDGET; i++)
+        EXPECT_OK(sinew_send(comm, 0, i, NULL, 0, &sends[i]));
+    EXPECT_OK(sinew_barrier(comm, NULL));
+    if (rank == 0) EXPECT_OK(sinew_probe(comm, 1, MOST_OF_IT, NULL, SINEW_FOREVER));
+    for (int i = 0; rank == 0 && i < BEYOND_THE_BUDGET; i++)
+        EXPECT_OK(sinew_recv(comm, 1, i, NULL, 0, NULL, NULL));
+    EXPECT_OK(sinew_wait_all(sends, BEYOND_THE_BUDGET, NULL, SINEW_FOREVER));
+    EXPECT_OK(sinew_barrier(comm, NULL));
+    receive_the_last_early(comm, 2, BEYOND_A_SHARE);
+    EXPECT_OK(sinew_finalize(comm));
+}

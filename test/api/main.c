@@ -4,7 +4,7 @@
 #define MESSAGES "tagged requests arguments "
 #define COLLECTIVES "alltoallv collectives "
 #define EVERYDAY MESSAGES COLLECTIVES "threads "
-#define TIGHT "arena_size=64K alltoallv_window=1 receive_budget=1M"
+#define TIGHT "arena_size=64K alltoallv=auto:window=1 receive_budget=1M"
 
 static const struct job jobs[] = {
     {"alone", "a", .checks = EVERYDAY "settings"},

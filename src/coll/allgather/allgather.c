@@ -4,6 +4,7 @@
 
 struct allgather {
     struct collective collective;
+    struct flight flight;
     const void *send;
     char *recv;
     size_t bytes_each;
@@ -23,9 +24,9 @@ static void move_blocks(struct allgather *state, bool sending, int rank, int fir
         int run = (int)min_size(count, collective->comm->size - first);
         size_t bytes = run * state->bytes_each;
         if (sending)
-            collective_send(collective, CHANNEL_DATA, rank, block(state, first), bytes);
+            flight_send(&state->flight, CHANNEL_DATA, rank, block(state, first), bytes);
         else
-            collective_receive(collective, CHANNEL_DATA, rank, block(state, first), bytes);
+            flight_receive(&state->flight, CHANNEL_DATA, rank, block(state, first), bytes);
         count -= run;
     }
 }
@@ -33,13 +34,14 @@ static void move_blocks(struct allgather *state, bool sending, int rank, int fir
 static bool step(struct collective *collective)
 {
     struct allgather *state = (struct allgather *)collective;
+    state->flight.collective = collective;
     const sinew_comm *comm = collective->comm;
     if (!state->held) {
         if (state->send != SINEW_IN_PLACE && state->bytes_each)
             memmove(block(state, comm->rank), state->send, state->bytes_each);
         state->held = 1;
     }
-    while (collective_is_settled(collective)) {
+    while (flight_has_landed(&state->flight)) {
         if (state->held == comm->size) return true;
         int count = (int)min_size(state->held, comm->size - state->held);
         int from = ring_step(comm->rank, state->held, comm->size);
@@ -61,9 +63,8 @@ int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes
     int result = buffer_check("send", send, bytes_each);
     if (result == SINEW_OK) result = buffer_check("receive", recv, total);
     if (result != SINEW_OK) return result;
-    struct allgather state = {{comm, step, COLLECTIVE_ALLGATHER, .relays = true},
-                              .send = send,
-                              .recv = recv,
+    struct allgather state = {collective_of(comm, step, COLLECTIVE_ALLGATHER),
+                              .flight.relays = true, .send = send, .recv = recv,
                               .bytes_each = bytes_each};
     return collective_post(&state.collective, sizeof state, request);
 }

@@ -9,6 +9,7 @@
 
 struct allreduce {
     struct collective collective;
+    struct flight flight;
     const void *partial; /* the input, then `recv` */
     void *recv;
     size_t count;
@@ -33,8 +34,7 @@ static void *operand_of(struct allreduce *state)
 static void expect_operand(struct allreduce *state, int partner)
 {
     state->partner = partner;
-    collective_receive(&state->collective, CHANNEL_DATA, partner, operand_of(state),
-                       bytes_of(state));
+    flight_receive(&state->flight, CHANNEL_DATA, partner, operand_of(state), bytes_of(state));
 }
 
 static void combine_operand(struct allreduce *state)
@@ -58,21 +58,21 @@ static void advance(struct allreduce *state)
         state->phase = is_paired && rank % 2 ? UNFOLDED : DOUBLING;
         if (state->phase == UNFOLDED) {
             /* In place, the result arrives only after the neighbour has read all of the input. */
-            collective_send(collective, CHANNEL_DATA, rank - 1, state->partial, bytes_of(state));
-            collective_receive(collective, CHANNEL_DATA, rank - 1, state->recv, bytes_of(state));
+            flight_send(&state->flight, CHANNEL_DATA, rank - 1, state->partial, bytes_of(state));
+            flight_receive(&state->flight, CHANNEL_DATA, rank - 1, state->recv, bytes_of(state));
         } else if (is_paired) {
             expect_operand(state, rank + 1);
         }
     } else if (state->distance < doublers) {
         int other = (is_paired ? rank / 2 : rank - pairs) ^ state->distance;
         int partner = other < pairs ? 2 * other : other + pairs;
-        collective_send(collective, CHANNEL_DATA, partner, state->partial, bytes_of(state));
+        flight_send(&state->flight, CHANNEL_DATA, partner, state->partial, bytes_of(state));
         expect_operand(state, partner);
         state->distance *= 2;
     } else {
         if (state->partial != state->recv) copy_bytes(state->recv, state->partial, bytes_of(state));
         if (is_paired)
-            collective_send(collective, CHANNEL_DATA, rank + 1, state->recv, bytes_of(state));
+            flight_send(&state->flight, CHANNEL_DATA, rank + 1, state->recv, bytes_of(state));
         state->phase = UNFOLDED;
     }
 }
@@ -80,14 +80,15 @@ static void advance(struct allreduce *state)
 static bool step(struct collective *collective)
 {
     struct allreduce *state = (struct allreduce *)collective;
+    state->flight.collective = collective;
     if (state->phase == TO_FOLD && bytes_of(state) > sizeof state->small_operand) {
         state->large_operand = malloc(bytes_of(state));
         if (!state->large_operand) {
-            collective_fail(collective, fail_memory("the operand of a reduction"));
+            flight_fail_memory(&state->flight);
             state->count = 0;
         }
     }
-    while (collective_is_settled(collective)) {
+    while (flight_has_landed(&state->flight)) {
         if (state->partner >= 0) combine_operand(state);
         if (state->phase == UNFOLDED) {
             free(state->large_operand);
@@ -103,8 +104,9 @@ int sinew_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count
 {
     if (request) *request = NULL;
     if (!comm) return fail_no_comm();
-    uint64_t signature = COLLECTIVE_ALLREDUCE | (uint64_t)type << 8 | (uint64_t)op << 32;
-    struct allreduce state = {{comm, step, signature, .relays = true},
+    uint64_t signature = reduction_signature(COLLECTIVE_ALLREDUCE, type, op);
+    struct allreduce state = {collective_of(comm, step, signature),
+                              .flight.relays = true,
                               .partial = send == SINEW_IN_PLACE ? recv : send,
                               .recv = recv,
                               .count = count,

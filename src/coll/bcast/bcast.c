@@ -4,6 +4,7 @@
 
 struct bcast {
     struct collective collective;
+    struct flight flight;
     void *data;
     size_t bytes;
     int root;
@@ -13,24 +14,24 @@ struct bcast {
 static bool step(struct collective *collective)
 {
     struct bcast *state = (struct bcast *)collective;
+    state->flight.collective = collective;
     const sinew_comm *comm = collective->comm;
     int place = ring_step(comm->rank, -state->root, comm->size);
     int span = place ? place & -place : 1 << 30;
     if (state->phase == TO_RECEIVE) {
         if (place)
-            collective_receive(collective, CHANNEL_DATA, ring_step(comm->rank, -span, comm->size),
-                               state->data, state->bytes);
+            flight_receive(&state->flight, CHANNEL_DATA, ring_step(comm->rank, -span, comm->size),
+                           state->data, state->bytes);
         state->phase = TO_SEND;
     }
-    if (state->phase == TO_SEND && collective_is_settled(collective)) {
+    if (state->phase == TO_SEND && flight_has_landed(&state->flight)) {
         for (int distance = span / 2; distance > 0; distance /= 2)
             if (place + distance < comm->size)
-                collective_send(collective, CHANNEL_DATA,
-                                ring_step(comm->rank, distance, comm->size), state->data,
-                                state->bytes);
+                flight_send(&state->flight, CHANNEL_DATA,
+                            ring_step(comm->rank, distance, comm->size), state->data, state->bytes);
         state->phase = SENT;
     }
-    return collective_is_settled(collective);
+    return flight_has_landed(&state->flight);
 }
 
 int sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_request **request)
@@ -40,9 +41,7 @@ int sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_requ
     if (!comm_has_rank(comm, root)) return fail_rank(comm, "the root", root);
     int result = buffer_check("broadcast", data, bytes);
     if (result != SINEW_OK) return result;
-    struct bcast state = {{comm, step, COLLECTIVE_BCAST | (uint64_t)root << 8, .relays = true},
-                          .data = data,
-                          .bytes = bytes,
-                          .root = root};
+    struct bcast state = {collective_of(comm, step, COLLECTIVE_BCAST | (uint64_t)root << 8),
+                          .flight.relays = true, .data = data, .bytes = bytes, .root = root};
     return collective_post(&state.collective, sizeof state, request);
 }

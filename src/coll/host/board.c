@@ -10,6 +10,7 @@
  */
 #define ROUND_BYTES (256 * KIB)
 #define LANE_BYTES (16 * KIB)
+#define HALF_MAX (1024 * MIB) /* offsets in it take 32 bits */
 #define LANE_BYTES_MIN (4 * (size_t)CACHE_LINE)
 
 int board_create(sinew_comm *comm)
@@ -19,7 +20,7 @@ int board_create(sinew_comm *comm)
     struct board *board =
         calloc(1, sizeof *board + count * (sizeof(struct lane) + sizeof(struct lane *)));
     if (!board) return fail_memory("a communicator");
-    board->state = count ? BOARD_NEW : BOARD_READY;
+    board->state = comm->size > 1 ? BOARD_NEW : BOARD_READY;
     board->shm = comm->context->shm.transport;
     board->lane_count = count;
     board->unread = (struct lane **)(board->lanes + count);
@@ -34,7 +35,9 @@ int board_create(sinew_comm *comm)
 
 void board_destroy(sinew_comm *comm)
 {
-    if (comm->collectives) free(comm->collectives->board);
+    struct board *board = comm->collectives ? comm->collectives->board : NULL;
+    if (board && !board->arena_offset) free(board->arena);
+    free(board);
 }
 
 static size_t cells_bytes(const struct board *board)
@@ -42,17 +45,25 @@ static size_t cells_bytes(const struct board *board)
     return 2 * sizeof(struct board_cell) * board->lane_count;
 }
 
-static void claim_memory(struct board *board, const struct settings *settings)
+static void claim_memory(struct board *board, const sinew_comm *comm)
 {
-    size_t half = max_size(ROUND_BYTES, board->lane_count * LANE_BYTES);
-    half = min_size(half, settings->arena_size / 2) / CACHE_LINE * CACHE_LINE;
+    size_t half =
+        min_size(comm->context->settings.arena_size / 2, HALF_MAX) / CACHE_LINE * CACHE_LINE;
+    board->round_bytes = min_size(half, max_size(ROUND_BYTES, board->lane_count * LANE_BYTES));
+    /* Only bundles for other hosts use more than a round's worth. */
+    board->half_bytes = comm->collectives->placement.host_count > 1 ? half : board->round_bytes;
+    if (!board->lane_count) {
+        board->arena = half ? aligned_alloc(CACHE_LINE, 2 * half) : NULL;
+        return;
+    }
     size_t offset = 0;
     if (half < board->lane_count * LANE_BYTES_MIN ||
-        board->shm->ops->share(board->shm, cells_bytes(board) + 2 * half, &offset) != SINEW_OK)
+        board->shm->ops->share(board->shm, cells_bytes(board) + 2 * board->half_bytes, &offset) !=
+            SINEW_OK)
         return;
     board->cells_offset = offset;
-    board->arena = offset + cells_bytes(board);
-    board->half_bytes = half;
+    board->arena_offset = offset + cells_bytes(board);
+    board->arena = board->shm->segment + board->arena_offset;
     long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
     board->lend_from = cache > 0 ? 2 * (size_t)cache / (board->lane_count + 1) : SIZE_MAX;
 }
@@ -75,16 +86,17 @@ bool board_set_up(struct collective *collective)
     struct board *board = comm->collectives->board;
     if (board->state == BOARD_NEW) {
         board->state = BOARD_SETTING_UP;
-        claim_memory(board, &comm->context->settings);
+        board->setup.collective = collective;
+        claim_memory(board, comm);
         for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
-            collective_receive(collective, CHANNEL_BOARD, lane->rank, &lane->cells_offset,
-                               sizeof lane->cells_offset);
-            collective_send(collective, CHANNEL_BOARD, lane->rank, &board->cells_offset,
-                            sizeof board->cells_offset);
+            flight_receive(&board->setup, CHANNEL_BOARD, lane->rank, &lane->cells_offset,
+                           sizeof lane->cells_offset);
+            flight_send(&board->setup, CHANNEL_BOARD, lane->rank, &board->cells_offset,
+                        sizeof board->cells_offset);
         }
     }
-    if (!collective_is_settled(collective)) return false;
-    board->state = BOARD_READY;
+    if (!flight_has_landed(&board->setup)) return false;
+    board->state = board->arena ? BOARD_READY : BOARD_ABSENT;
     for (int i = 0; i < board->lane_count; i++)
         if (!connect_lane(board, i, comm)) board->state = BOARD_ABSENT;
     return true;

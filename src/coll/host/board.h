@@ -7,7 +7,7 @@
 #pragma once
 
 #include "coll/collective.h"
-#include "util/copy.h"
+#include "core/buffer.h"
 
 enum { BOARD_CELL_BYTES = 2 * CACHE_LINE, BOARD_INLINE = BOARD_CELL_BYTES - 16 };
 
@@ -26,9 +26,10 @@ struct board_cell {
     union {
         char data[BOARD_INLINE];
         struct {
-            uint64_t offset;    /* of this round's piece, in the writer's segment */
-            uint32_t piece;     /* its length, */
-            atomic_uint staged; /* and how much of it is there so far */
+            uint64_t offset;        /* of this round's piece, in the writer's segment */
+            uint32_t piece;         /* its length, */
+            atomic_uint staged;     /* and how much of it is there so far */
+            struct locator locator; /* of a lent block, if its reader can map it */
         };
     };
 };
@@ -43,11 +44,11 @@ struct lane {
     int local_rank;
 
     /* The exchange under way. */
-    const char *source;
-    size_t source_bytes;
+    struct buffer source;
     size_t unsent;
-    char *sink; /* NULL to discard */
-    size_t unreceived;
+    struct buffer sink;
+    bool discards;
+    size_t received;
     size_t taken;   /* of this round's piece */
     uint32_t flags; /* for the next stamp */
     bool refuses_loans;
@@ -62,9 +63,12 @@ struct board {
     enum board_state state;
     uint32_t round;
     struct transport *shm;
-    size_t arena;      /* an offset in this rank's segment */
-    size_t half_bytes; /* what one round can stage */
-    size_t lend_from;  /* what this rank must send to overflow its share of the cache */
+    char *arena;
+    size_t arena_offset; /* in this rank's segment; 0 if it has no neighbours to share with */
+    size_t half_bytes;
+    size_t round_bytes; /* what one round stages */
+    struct flight setup;
+    size_t lend_from; /* what this rank must send to overflow its share of the cache */
     uint64_t cells_offset;
     struct peer *broken_by;
     int lane_count;
@@ -74,6 +78,15 @@ struct board {
 
 int board_create(sinew_comm *comm);
 void board_destroy(sinew_comm *comm);
+
+/* The half of the arena that the next round may describe. Between exchanges no rank is reading it,
+ * and what is put there lasts for its readers until they begin another. NULL if that is in doubt.
+ */
+static inline char *board_next_half(const struct board *board)
+{
+    if (unlikely(board->state == BOARD_BROKEN)) return NULL;
+    return board->arena + (board->round + 1) % 2 * board->half_bytes;
+}
 
 bool board_set_up(struct collective *collective);
 

@@ -6,8 +6,9 @@
 /* A piece is announced chunk by chunk, so that its reader copies out while its writer copies in. */
 #define CHUNK (16 * KIB)
 
-/* Below this, a system call costs more than a second copy. */
-#define LOAN_MIN (32 * KIB)
+/* Below these, a further round or a system call costs more than a second copy. */
+#define MAPPED_LOAN_MIN (8 * KIB)
+#define KERNEL_LOAN_MIN (32 * KIB)
 
 static struct board *board_of(const struct host_exchange *exchange)
 {
@@ -24,7 +25,7 @@ static size_t room_for(size_t bytes)
     return round_up(bytes, CACHE_LINE);
 }
 
-/* The most that one lane may stage in this round, so that all together fill the half arena. */
+/* The most that one lane may stage in this round, so that all together fill it. */
 static size_t fair_share(const struct board *board)
 {
     size_t share = 0;
@@ -37,7 +38,7 @@ static size_t fair_share(const struct board *board)
             hungry += lane->unsent > share;
         }
         if (!hungry) break;
-        share += (board->half_bytes - used) / hungry / CACHE_LINE * CACHE_LINE;
+        share += (board->round_bytes - used) / hungry / CACHE_LINE * CACHE_LINE;
     }
     return share;
 }
@@ -48,20 +49,27 @@ static void publish(struct board_cell *cell, uint32_t stamp)
     atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
 }
 
+static size_t stage_chunk(struct lane *lane, char *to, size_t staged, size_t piece)
+{
+    size_t from = lane->source.bytes - lane->unsent + staged;
+    size_t chunk = min_size(piece - staged, CHUNK);
+    if (unlikely(lane->source.pieces))
+        buffer_gather(&lane->source, from, to + staged, chunk);
+    else
+        handoff_copy(&lane->handoff, to + staged, lane->source.data + from, chunk);
+    return staged + chunk;
+}
+
 static void stage(struct lane *lane, struct board_cell *cell, uint32_t stamp, char *to,
                   size_t piece)
 {
-    const char *from = lane->source + (lane->source_bytes - lane->unsent);
-    size_t staged = min_size(piece, CHUNK);
-    handoff_copy(&lane->handoff, to, from, staged);
-    cell->bytes = lane->source_bytes;
+    size_t staged = stage_chunk(lane, to, 0, piece);
+    cell->bytes = lane->source.bytes;
     cell->piece = piece;
     atomic_store_explicit(&cell->staged, staged, memory_order_relaxed);
     publish(cell, stamp);
     while (staged < piece) {
-        size_t chunk = min_size(piece - staged, CHUNK);
-        handoff_copy(&lane->handoff, to + staged, from + staged, chunk);
-        staged += chunk;
+        staged = stage_chunk(lane, to, staged, piece);
         atomic_store_explicit(&cell->staged, staged, memory_order_release);
     }
 }
@@ -74,29 +82,29 @@ static void write_round(struct host_exchange *exchange, struct board *board)
     size_t largest = 0;
     uint32_t flags = 0;
     for (int i = 0; i < count; i++) {
-        wanted += room_for(min_size(lanes[i].unsent, board->half_bytes + 1));
+        wanted += room_for(min_size(lanes[i].unsent, board->round_bytes + 1));
         largest = max_size(largest, lanes[i].unsent);
         flags |= lanes[i].flags;
     }
-    size_t share = likely(wanted <= board->half_bytes) ? largest : fair_share(board);
+    size_t share = likely(wanted <= board->round_bytes) ? largest : fair_share(board);
     /* The round after a loan shows that the block was read, or else refuses it. */
     exchange->goes_on = largest > share || flags;
 
     uint32_t parity = ++board->round % 2;
     uint32_t signature = signature_of(exchange->collective);
-    size_t offset = board->arena + parity * board->half_bytes;
+    size_t offset = board->arena_offset + parity * board->half_bytes;
     for (int i = 0; i < count; i++) {
         struct lane *lane = &lanes[i];
         struct board_cell *cell = &lane->out[parity];
         uint32_t stamp = board->round * STAMP_ROUND | lane->flags | exchange->goes_on;
         size_t piece = min_size(lane->unsent, share);
         cell->signature = signature;
-        if (lane->source_bytes <= BOARD_INLINE) {
-            cell->bytes = lane->source_bytes;
-            copy_bytes(cell->data, lane->source, piece);
+        if (lane->source.bytes <= BOARD_INLINE) {
+            cell->bytes = lane->source.bytes;
+            buffer_read(&lane->source, 0, cell->data, piece);
             publish(cell, stamp);
         } else {
-            cell->offset = stamp & STAMP_LENT ? (uintptr_t)lane->source : offset;
+            cell->offset = stamp & STAMP_LENT ? (uintptr_t)lane->source.data : offset;
             stage(lane, cell, stamp, board->shm->segment + offset, piece);
             offset += room_for(piece);
         }
@@ -106,18 +114,24 @@ static void write_round(struct host_exchange *exchange, struct board *board)
         board->unread[count - 1 - i] = lane;
     }
     exchange->unread = count;
-    board->shm->ops->wake_all(board->shm);
+    if (count) board->shm->ops->wake_all(board->shm);
 }
 
-/* Ranks that take turns on a core evict each other's arenas, so that staging goes through memory
- * twice. The kernel's single copy is then the faster, although it is slow from cache. */
-static void lend_large_blocks(struct board *board)
+/* A reader that can map a block takes it in one copy. So can the kernel, which is slow from cache,
+ * but the faster where ranks that take turns on a core evict each other's arenas. */
+static void lend_large_blocks(struct board *board, const struct context *context, size_t total)
 {
-    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
-        if (lane->unsent >= LOAN_MIN && !lane->refuses_loans) {
-            lane->flags = STAMP_LENT;
-            lane->unsent = 0;
-        }
+    bool by_kernel = context->idleness.crowded && total >= board->lend_from;
+    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        if (lane->unsent < MAPPED_LOAN_MIN || lane->refuses_loans || lane->source.pieces) continue;
+        struct locator locator = {0};
+        if (!memory_locate(&context->memory, lane->source.data, lane->unsent, &locator) &&
+            !(by_kernel && lane->unsent >= KERNEL_LOAN_MIN))
+            continue;
+        lane->out[(board->round + 1) % 2].locator = locator;
+        lane->flags = STAMP_LENT;
+        lane->unsent = 0;
+    }
 }
 
 static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
@@ -130,8 +144,11 @@ static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
     exchange->goes_on = false;
 }
 
-void host_exchange_begin(struct host_exchange *exchange)
+void host_exchange_begin(struct host_exchange *exchange, struct collective *collective,
+                         block_placer *place)
 {
+    exchange->collective = collective;
+    exchange->place = place;
     struct board *board = board_of(exchange);
     if (unlikely(board->state == BOARD_BROKEN)) {
         give_up(exchange, board->broken_by);
@@ -140,44 +157,68 @@ void host_exchange_begin(struct host_exchange *exchange)
     exchange->is_first_round = true;
     exchange->goes_on = false;
     exchange->unread = 0;
-    if (!board->lane_count) return;
     size_t total = 0;
     for (int i = 0; i < board->lane_count; i++)
-        total += board->lanes[i].unsent = board->lanes[i].source_bytes;
-    if (unlikely(total >= board->lend_from) &&
-        exchange->collective->comm->context->idleness.crowded)
-        lend_large_blocks(board);
+        total += board->lanes[i].unsent = board->lanes[i].source.bytes;
+    if (total >= MAPPED_LOAN_MIN) lend_large_blocks(board, collective->comm->context, total);
     write_round(exchange, board);
+}
+
+/* The stamp of the lane's cell, or 0 if it is still that of an earlier round. */
+static uint32_t current_stamp(const struct board *board, const struct board_cell *cell)
+{
+    /* Acquire: pairs with the writer's store in publish(). */
+    uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
+    return (stamp & -STAMP_ROUND) == board->round * STAMP_ROUND ? stamp | STAMP_ROUND : 0;
+}
+
+bool host_exchange_peek(const struct host_exchange *exchange, size_t *sizes)
+{
+    const struct board *board = board_of(exchange);
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        const struct board_cell *cell = &lane->in[board->round % 2];
+        bool is_written = exchange->unread && current_stamp(board, cell);
+        if (!is_written && exchange->unread && lane->peer->state == PEER_OPEN) return false;
+        bool is_sound = is_written && cell->signature == signature_of(exchange->collective);
+        sizes[lane->rank] = is_sound ? cell->bytes : 0;
+    }
+    return true;
 }
 
 static void open_block(struct host_exchange *exchange, struct lane *lane,
                        const struct board_cell *cell)
 {
     struct collective *collective = exchange->collective;
-    lane->unreceived = cell->bytes;
-    lane->sink = NULL;
-    if (likely(cell->signature == signature_of(collective)))
-        lane->sink = exchange->place(collective, lane, lane->unreceived);
-    else
-        collective_fail_signature(collective, lane->rank, cell->signature);
+    bool agrees = cell->signature == signature_of(collective);
+    if (unlikely(!agrees)) collective_fail_signature(collective, lane->rank, cell->signature);
+    lane->discards = !agrees || !exchange->place(collective, lane, cell->bytes);
+    lane->received = 0;
 }
 
-static void take(struct lane *lane, const char *from, size_t bytes)
+static ALWAYS_INLINE void take(struct lane *lane, const char *from, size_t bytes)
 {
-    bytes = min_size(bytes, lane->unreceived);
-    lane->unreceived -= bytes;
-    if (!lane->sink) return;
-    copy_bytes(lane->sink, from, bytes);
-    lane->sink += bytes;
+    if (unlikely(lane->discards)) return;
+    bytes = min_size(bytes, lane->sink.bytes - lane->received);
+    buffer_write(&lane->sink, lane->received, from, bytes);
+    lane->received += bytes;
 }
 
-static void borrow(struct board *board, struct lane *lane, uint64_t address)
+static void borrow(struct board *board, struct lane *lane, const struct board_cell *cell)
 {
-    if (!lane->sink ||
-        board->shm->ops->read_private(lane->peer->link, lane->sink, address, lane->unreceived))
-        lane->unreceived = 0;
-    else
+    struct peer *peer = lane->peer;
+    struct view *view = NULL;
+    if (lane->discards) return;
+    if (cell->locator.place)
+        view = view_acquire(&peer->context->memory.views, peer->link, peer->id, &cell->locator,
+                            lane->sink.bytes);
+    if (view) {
+        take(lane, view->block + cell->locator.offset, lane->sink.bytes);
+        view_release(view);
+    } else if (lane->sink.pieces ||
+               !board->shm->ops->read_private(peer->link, lane->sink.data, cell->offset,
+                                              lane->sink.bytes)) {
         lane->flags = STAMP_REFUSED;
+    }
 }
 
 /* True once all of this round's piece has been taken. */
@@ -185,9 +226,8 @@ static bool read_cell(struct host_exchange *exchange, struct board *board, struc
 {
     uint32_t round = board->round;
     const struct board_cell *cell = &lane->in[round % 2];
-    /* Acquire, here and below: pairs with the writer's stores in publish() and stage(). */
-    uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
-    if ((stamp & -STAMP_ROUND) != round * STAMP_ROUND) return false;
+    uint32_t stamp = current_stamp(board, cell);
+    if (!stamp) return false;
     /* The lane's rank is done with the next round's cell, and will not poll it just yet. */
     prefetch_to_write(&lane->out[(round + 1) % 2]);
     prefetch_to_write(lane->out[(round + 1) % 2].data + CACHE_LINE);
@@ -195,16 +235,17 @@ static bool read_cell(struct host_exchange *exchange, struct board *board, struc
     if (exchange->is_first_round && lane->taken == 0) open_block(exchange, lane, cell);
     if (unlikely(stamp & STAMP_REFUSED)) {
         lane->refuses_loans = true;
-        lane->unsent = lane->source_bytes;
+        lane->unsent = lane->source.bytes;
     }
     if (unlikely(stamp & STAMP_LENT)) {
-        borrow(board, lane, cell->offset);
+        borrow(board, lane, cell);
         return true;
     }
     if (cell->bytes <= BOARD_INLINE) {
         take(lane, cell->data, BOARD_INLINE);
         return true;
     }
+    /* Acquire: pairs with the stores in stage(). */
     size_t staged = atomic_load_explicit(&cell->staged, memory_order_acquire);
     take(lane, lane->segment + cell->offset + lane->taken, staged - lane->taken);
     exchange->collective->moved |= staged > lane->taken;

@@ -4,17 +4,23 @@
 
 #include "coll/host/board.h"
 
+/* Sets the lane's sink for a block of `bytes`, or returns false to discard it. */
+typedef bool block_placer(struct collective *collective, struct lane *lane, size_t bytes);
+
 struct host_exchange {
     struct collective *collective;
-    /* Where the block of `bytes` from the lane's rank belongs, or NULL to discard it. */
-    char *(*place)(struct collective *collective, const struct lane *lane, size_t bytes);
+    block_placer *place;
     int unread;
     bool is_first_round;
     bool goes_on; /* some rank needs another round */
 };
 
 /* Writes the first round, after the caller has set each lane's source. */
-void host_exchange_begin(struct host_exchange *exchange);
+void host_exchange_begin(struct host_exchange *exchange, struct collective *collective,
+                         block_placer *place);
+
+/* Before the first step: false until the size of every lane's block is in `sizes`, by rank. */
+bool host_exchange_peek(const struct host_exchange *exchange, size_t *sizes);
 
 /* True when every block has arrived and the sources are free again. */
 bool host_exchange_step(struct host_exchange *exchange);

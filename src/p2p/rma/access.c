@@ -260,7 +260,7 @@ int sinew_atomic(sinew_window *window, int rank, size_t offset, sinew_type type,
     static const uint8_t ops[] = {
         [SINEW_SUM] = ATOMIC_ADD,     [SINEW_MIN] = ATOMIC_MIN,   [SINEW_MAX] = ATOMIC_MAX,
         [SINEW_BIT_AND] = ATOMIC_AND, [SINEW_BIT_OR] = ATOMIC_OR, [SINEW_BIT_XOR] = ATOMIC_XOR,
-        [SINEW_SWAP] = ATOMIC_SWAP};
+        [SINEW_REPLACE] = ATOMIC_SWAP};
     if (request) *request = NULL;
     if (unlikely(op >= COUNT_OF(ops) || (ops[op] == ATOMIC_ADD && op != SINEW_SUM)))
         return fail(SINEW_ERR_ARGUMENT, "operation %u cannot be atomic", op);

@@ -1,9 +1,3 @@
-# For the modules of both verbs and libfabric.
-noinst_LTLIBRARIES += libtopo.la
-libtopo_la_SOURCES = src/topo/nic.c src/topo/nic.h
-libtopo_la_CFLAGS = $(AM_CFLAGS) $(HWLOC_CFLAGS)
-libtopo_la_LIBADD = $(HWLOC_LIBS)
-
 if HAVE_VERBS
 lib_LTLIBRARIES += libsinew-verbs.la
 libsinew_verbs_la_SOURCES = \

@@ -1,0 +1,465 @@
+/* The default between hosts: one bundle of entries from each host to each.
+ *
+ * 1. Each rank writes a section of entries for each other host into its arena.
+ * 2. Couriers share out the other hosts. Each merges its host's sections for one of them straight
+ *    from the arenas, and routes that bundle to the same courier there, into whose arena it lands.
+ * 3. Each rank reads its own entries from the couriers' arenas, and from its neighbours' bundles
+ *    for their own host.
+ *
+ * A bundle is the end of each receiver's run as a 32-bit offset, and then the runs. A section has a
+ * budget, beyond which blocks go direct, so that everything fits the arenas under any skew. */
+#include "coll/alltoall/manifest.h"
+#include "coll/model.h"
+#include "coll/router.h"
+
+/* An arena begins with one of these for each distance round the ring of hosts. */
+struct extent {
+    uint32_t offset;
+    uint32_t bytes;
+};
+
+/* What a rank tells its neighbours after each of its two writes. */
+struct notice {
+    uint64_t arena; /* an offset in its segment; 0 if there was no notice */
+    uint32_t has_direct_block;
+    int32_t failed_rank; /* -1, or where a failure began that cost it a bundle */
+};
+
+struct courier {
+    struct router router;
+    int number;
+    bool is_done;
+};
+
+struct bundled {
+    enum { NEW, AGREEING, AGREED } setup;
+    struct maximum shortfall;
+    size_t budget;     /* of a section */
+    int courier_count; /* on each host. Number c takes the distances c + 1, c + 1 + count, ... */
+    int own_count;     /* those that this rank plays */
+    struct courier *own;
+
+    enum { SHARING_SECTIONS, ROUTING, SHARING_BUNDLES } phase;
+    struct notice notice;
+    struct notice *notices; /* by place in the host, like the next two */
+    const char **arenas;
+    struct cursor *cursors;
+    char *inbound; /* the half of this rank's arena for the second write */
+};
+
+static struct bundled *state_of(const struct collective *collective)
+{
+    return workspace_of(collective->comm)->bundled;
+}
+
+static const struct placement *placement_of(const struct collective *collective)
+{
+    return &collective->comm->collectives->placement;
+}
+
+static struct board *board_of(const struct collective *collective)
+{
+    return collective->comm->collectives->board;
+}
+
+static int host_at(const struct placement *placement, int distance)
+{
+    return ring_step(placement->host, distance, placement->host_count);
+}
+
+static struct cursor extent_of(const char *arena, int distance)
+{
+    const struct extent *extent = (const struct extent *)arena + distance;
+    return cursor_of(arena + extent->offset, extent->bytes);
+}
+
+static size_t index_bytes(int receivers)
+{
+    return receivers * sizeof(uint32_t);
+}
+
+/* ---- Writing ----------------------------------------------------------------------------------
+ */
+
+/* For the ranks of `host`. With `ends`, it is a bundle from one source. Returns where it ends. */
+static char *write_entries(struct alltoall *alltoall, int host, char *to, uint32_t *ends)
+{
+    const sinew_comm *comm = alltoall->collective.comm;
+    const struct placement *placement = placement_of(&alltoall->collective);
+    struct correspondent *correspondents = workspace_of(comm)->correspondents;
+    struct bundled *state = state_of(&alltoall->collective);
+    const int *ranks = placement_ranks(placement, host);
+    int count = placement_size(placement, host);
+    size_t room = state->budget - (size_t)count * VARINT_MAX;
+    for (int i = 0; i < count; i++) {
+        struct correspondent *receiver = &correspondents[ranks[i]];
+        size_t bytes = alltoall->send.bytes[ranks[i]];
+        bool is_own = ranks[i] == comm->rank;
+        /* A neighbour's block is staged either way, so it is bundled while there is room. */
+        receiver->goes_direct = bytes > room || is_own || (receiver->goes_direct && !ends);
+        if (!receiver->goes_direct) room -= bytes;
+        to = entry_write(to, &alltoall->send, ranks[i], receiver->goes_direct);
+        if (!ends) continue;
+        ends[i] = to - (char *)ends;
+        state->notice.has_direct_block |= receiver->goes_direct && !is_own;
+    }
+    return to;
+}
+
+static bool place_notice(struct collective *collective, struct lane *lane, size_t bytes)
+{
+    lane->sink = buffer_of(&state_of(collective)->notices[lane->local_rank], sizeof(struct notice));
+    return bytes == sizeof(struct notice);
+}
+
+/* Tells the neighbours of the half of the arena that was written for this round. */
+static void share_arena(struct alltoall *alltoall)
+{
+    struct collective *collective = &alltoall->collective;
+    struct bundled *state = state_of(collective);
+    struct board *board = board_of(collective);
+    int own_place = placement_of(collective)->local_rank;
+    const char *half = state->arenas[own_place] = board_next_half(board);
+    state->notice.arena = half ? board->arena_offset + (half - board->arena) : 0;
+    state->notices[own_place] = state->notice;
+    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        lane->source = buffer_of(&state->notice, sizeof state->notice);
+        state->notices[lane->local_rank] = (struct notice){.failed_rank = -1};
+    }
+    host_exchange_begin(&alltoall->host, collective, place_notice);
+}
+
+/* False until the neighbours have shared theirs. A neighbour that failed to has none. */
+static bool find_arenas(struct alltoall *alltoall)
+{
+    struct bundled *state = state_of(&alltoall->collective);
+    const struct board *board = board_of(&alltoall->collective);
+    if (!host_exchange_step(&alltoall->host)) {
+        alltoall->collective.comm->context->waits_on_host = true;
+        return false;
+    }
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        size_t offset = state->notices[lane->local_rank].arena;
+        state->arenas[lane->local_rank] = offset ? lane->segment + offset : NULL;
+    }
+    return true;
+}
+
+static void begin(struct alltoall *alltoall)
+{
+    const struct placement *placement = placement_of(&alltoall->collective);
+    struct bundled *state = state_of(&alltoall->collective);
+    char *arena = board_next_half(board_of(&alltoall->collective));
+    struct extent *extents = (struct extent *)arena;
+    size_t offset = placement->host_count * sizeof *extents;
+    for (int distance = 1; arena && distance < placement->host_count; distance++) {
+        size_t end =
+            write_entries(alltoall, host_at(placement, distance), arena + offset, NULL) - arena;
+        extents[distance] = (struct extent){offset, end - offset};
+        offset = end;
+    }
+    state->notice = (struct notice){.failed_rank = -1};
+    state->phase = SHARING_SECTIONS;
+    share_arena(alltoall);
+}
+
+/* ---- The couriers -----------------------------------------------------------------------------
+ */
+
+static int distance_of(const struct router *router, int slot)
+{
+    return router->ring.shift + router->ring.stride * slot;
+}
+
+static int rank_at(const struct router *router, int host)
+{
+    const struct placement *placement = placement_of(router->flight.collective);
+    int number = container_of(router, struct courier, router)->number;
+    return placement_ranks(placement, host)[number % placement_size(placement, host)];
+}
+
+static size_t measure(struct router *router, int slot)
+{
+    const struct placement *placement = placement_of(router->flight.collective);
+    const struct bundled *state = state_of(router->flight.collective);
+    int distance = distance_of(router, slot);
+    size_t bytes = index_bytes(placement_size(placement, host_at(placement, distance)));
+    for (int place = 0; place < placement->local_size; place++)
+        bytes += ((const struct extent *)state->arenas[place])[distance].bytes;
+    return bytes;
+}
+
+static void merge_sections(struct router *router, int slot, char *bundle)
+{
+    const struct placement *placement = placement_of(router->flight.collective);
+    const struct bundled *state = state_of(router->flight.collective);
+    int distance = distance_of(router, slot);
+    int receivers = placement_size(placement, host_at(placement, distance));
+    for (int place = 0; place < placement->local_size; place++)
+        state->cursors[place] = extent_of(state->arenas[place], distance);
+    char *to = bundle + index_bytes(receivers);
+    for (int receiver = 0; receiver < receivers; receiver++) {
+        for (int place = 0; place < placement->local_size; place++)
+            to = entry_forward(to, &state->cursors[place]);
+        memcpy(bundle + index_bytes(receiver), &(uint32_t){to - bundle}, sizeof(uint32_t));
+    }
+}
+
+static size_t room_for_bundle(const struct collective *collective, int sources)
+{
+    size_t bytes = index_bytes(placement_of(collective)->local_size);
+    return round_up(bytes + sources * state_of(collective)->budget, CACHE_LINE);
+}
+
+static struct extent *inbound_extent(struct router *router, int slot)
+{
+    return (struct extent *)state_of(router->flight.collective)->inbound +
+           distance_of(router, slot);
+}
+
+static struct iovec landing(struct router *router, int slot)
+{
+    const struct collective *collective = router->flight.collective;
+    const struct placement *placement = placement_of(collective);
+    if (unlikely(!state_of(collective)->inbound)) return (struct iovec){0};
+    int sources = placement_size(placement, host_at(placement, -distance_of(router, slot)));
+    return (struct iovec){state_of(collective)->inbound + inbound_extent(router, slot)->offset,
+                          room_for_bundle(collective, sources)};
+}
+
+static void arrive(struct router *router, int slot, const char *data, size_t bytes)
+{
+    struct iovec place = landing(router, slot);
+    if (bytes > place.iov_len) return; /* its receivers find it empty */
+    if (data != place.iov_base) copy_bytes(place.iov_base, data, bytes);
+    inbound_extent(router, slot)->bytes = bytes;
+}
+
+static void lay_out_inbound(struct collective *collective)
+{
+    struct bundled *state = state_of(collective);
+    size_t offset =
+        round_up(placement_of(collective)->host_count * sizeof(struct extent), CACHE_LINE);
+    *(struct extent *)state->inbound = (struct extent){offset, room_for_bundle(collective, 1)};
+    offset += room_for_bundle(collective, 1);
+    for (struct courier *courier = state->own; courier < state->own + state->own_count; courier++)
+        for (int slot = 0; slot < courier->router.ring.slots; slot++) {
+            *inbound_extent(&courier->router, slot) = (struct extent){.offset = offset};
+            offset += landing(&courier->router, slot).iov_len;
+        }
+}
+
+static bool route(struct collective *collective)
+{
+    struct bundled *state = state_of(collective);
+    bool is_done = true;
+    for (struct courier *courier = state->own; courier < state->own + state->own_count; courier++) {
+        courier->is_done = courier->is_done || router_step(&courier->router);
+        is_done &= courier->is_done;
+        if (courier->router.flight.has_failed) state->notice.failed_rank = collective->failed_rank;
+    }
+    return is_done;
+}
+
+static void begin_routing(struct alltoall *alltoall)
+{
+    struct collective *collective = &alltoall->collective;
+    const struct placement *placement = placement_of(collective);
+    struct bundled *state = state_of(collective);
+    state->inbound = board_next_half(board_of(collective));
+    bool has_all = state->inbound;
+    for (int place = 0; place < placement->local_size; place++) has_all &= !!state->arenas[place];
+    for (struct courier *courier = state->own; courier < state->own + state->own_count; courier++) {
+        router_begin(&courier->router, collective);
+        courier->router.flight.has_failed = !has_all;
+        courier->is_done = false;
+    }
+    if (!state->inbound) return;
+    lay_out_inbound(collective);
+    route(collective);
+
+    /* While the bundles travel. */
+    char *bundle = state->inbound + ((struct extent *)state->inbound)->offset;
+    write_entries(alltoall, placement->host, bundle + index_bytes(placement->local_size),
+                  (uint32_t *)bundle);
+}
+
+/* ---- Reading ----------------------------------------------------------------------------------
+ */
+
+static void read_bundle(struct alltoall *alltoall, int holder, int distance, const int *sources,
+                        int count)
+{
+    const struct bundled *state = state_of(&alltoall->collective);
+    int place = placement_of(&alltoall->collective)->local_rank;
+    int receivers = placement_of(&alltoall->collective)->local_size;
+    if (unlikely(!state->arenas[holder])) return;
+    struct cursor bundle = extent_of(state->arenas[holder], distance);
+    size_t bytes = bundle.end - bundle.at;
+    struct cursor run = {0};
+    if (likely(bytes >= index_bytes(receivers))) {
+        const uint32_t *ends = (const uint32_t *)bundle.at;
+        size_t start = place ? ends[place - 1] : index_bytes(receivers);
+        if (likely(start <= ends[place] && ends[place] <= bytes))
+            run = cursor_of(bundle.at + start, ends[place] - start);
+    }
+    for (int i = 0; i < count; i++) manifest_accept(alltoall, sources[i], &run, true);
+}
+
+static void read_bundles(struct alltoall *alltoall)
+{
+    const struct placement *placement = placement_of(&alltoall->collective);
+    const struct bundled *state = state_of(&alltoall->collective);
+    for (int place = 0; place < placement->local_size; place++) {
+        if (unlikely(state->notices[place].failed_rank >= 0))
+            collective_fail_after(&alltoall->collective, state->notices[place].failed_rank,
+                                  SINEW_ERR_PEER);
+        alltoall->uses_board |= state->notices[place].has_direct_block;
+    }
+    for (int place = 0; place < placement->local_size; place++)
+        read_bundle(alltoall, place, 0, placement_ranks(placement, placement->host) + place, 1);
+    for (int distance = 1; distance < placement->host_count; distance++) {
+        int host = host_at(placement, -distance);
+        read_bundle(alltoall, (distance - 1) % state->courier_count % placement->local_size,
+                    distance, placement_ranks(placement, host), placement_size(placement, host));
+    }
+}
+
+static bool step(struct alltoall *alltoall)
+{
+    struct bundled *state = state_of(&alltoall->collective);
+    if (state->phase == SHARING_SECTIONS) {
+        if (!find_arenas(alltoall)) return false;
+        begin_routing(alltoall);
+        state->phase = ROUTING;
+    }
+    if (state->phase == ROUTING) {
+        if (!route(&alltoall->collective)) return false;
+        share_arena(alltoall);
+        state->phase = SHARING_BUNDLES;
+    }
+    if (!find_arenas(alltoall)) return false;
+    read_bundles(alltoall);
+    return true;
+}
+
+/* ---- Setting up -------------------------------------------------------------------------------
+ */
+
+static size_t divide_up(size_t a, size_t b)
+{
+    return (a + b - 1) / b;
+}
+
+/* What is left of `room` for each section that a rank may have to hold; 0 if too little. */
+static size_t section_budget(const struct placement *placement, int couriers, size_t room)
+{
+    size_t hosts = placement->host_count;
+    size_t bundles = divide_up(couriers, placement->smallest_size) * divide_up(hosts - 1, couriers);
+    size_t sections = min_size(bundles * placement->largest_size, placement->first[hosts]) + 1;
+    size_t indexes =
+        (hosts + 1) * (sizeof(struct extent) + index_bytes(placement->largest_size) + CACHE_LINE);
+    size_t budget = (room - min_size(room, indexes)) / max_size(sections, hosts);
+    return budget >= (size_t)placement->largest_size * VARINT_MAX ? budget : 0;
+}
+
+/* A bundled block saves a message. It costs a copy at either end, and the couriers' time, which is
+ * the dearer the fewer they are. A block that is routed costs its bytes again at each further hop.
+ */
+static size_t largest_worth_bundling(const struct model *model, double ranks_per_courier,
+                                     double further_hops)
+{
+    double per_byte = model->copy_per_byte * (1 + 2 * ranks_per_courier) +
+                      further_hops * (model->per_byte + 3 * model->copy_per_byte);
+    return (size_t)(model->overhead / per_byte);
+}
+
+static bool prepare(struct alltoall *alltoall)
+{
+    struct collective *collective = &alltoall->collective;
+    struct workspace *workspace = workspace_of(collective->comm);
+    struct bundled *state = workspace->bundled;
+    if (likely(state->setup == AGREED)) return true;
+    if (!board_prepare(collective)) return false;
+    size_t room =
+        board_of(collective)->state == BOARD_ABSENT ? 0 : board_of(collective)->half_bytes;
+    if (state->setup == NEW) maximum_begin(&state->shortfall, collective, UINT64_MAX - room);
+    state->setup = AGREEING;
+    if (!maximum_step(&state->shortfall)) return false;
+
+    state->setup = AGREED;
+    room = min_size(UINT64_MAX - state->shortfall.value,
+                    collective->comm->context->settings.scratch_limit / 4);
+    state->budget = section_budget(placement_of(collective), state->courier_count, room);
+    workspace->has_board = state->budget > 0;
+    if (!state->budget) workspace->algorithm = &linear_algorithm;
+    return true;
+}
+
+static int create_couriers(sinew_comm *comm, struct bundled *state)
+{
+    static const struct router_ops ops = {rank_at, measure, merge_sections, arrive, landing};
+    const struct placement *placement = &comm->collectives->placement;
+    struct workspace *workspace = workspace_of(comm);
+    struct model model = model_of(comm->context);
+    int others = placement->host_count - 1;
+    double ranks = (double)comm->size / placement->host_count;
+    int count = state->courier_count = (int)min_size(others, divide_up(comm->size, others + 1));
+    int slots = (int)divide_up(others, count);
+    int radix = workspace->choice.radix
+                    ? workspace->choice.radix
+                    : model_radix(&model, slots, ranks * ranks * TYPICAL_RELAYED_BYTES, count);
+    /* The first digit is a hop for every slot. */
+    double further_hops = router_cost((int)divide_up(slots, radix), radix).hops;
+    workspace->relay_max = largest_worth_bundling(&model, ranks / count, further_hops);
+
+    int result = SINEW_OK;
+    for (int number = placement->local_rank; number < count && result == SINEW_OK;
+         number += placement->local_size) {
+        struct courier *courier = &state->own[state->own_count++];
+        struct ring_shape ring = {.size = placement->host_count,
+                                  .place = placement->host,
+                                  .shift = number + 1,
+                                  .stride = count,
+                                  .slots = (int)divide_up(others - number, count),
+                                  .radix = radix,
+                                  .batch = workspace->choice.batch};
+        result = router_init(&courier->router, &ops, ring, CHANNEL_ROUTER + number);
+        courier->number = number;
+    }
+    return result;
+}
+
+static int create(sinew_comm *comm)
+{
+    const struct placement *placement = &comm->collectives->placement;
+    /* What all ranks fall back on if one has no room in shared memory. */
+    int result = linear_algorithm.create(comm);
+    if (result != SINEW_OK || placement->host_count == 1) return result;
+
+    struct bundled *state = workspace_of(comm)->bundled = calloc(1, sizeof *state);
+    if (!state) return fail_memory("a communicator");
+    state->own =
+        calloc(divide_up(placement->largest_size, placement->local_size), sizeof *state->own);
+    state->notices = calloc(placement->local_size, sizeof *state->notices);
+    state->arenas = calloc(placement->local_size, sizeof *state->arenas);
+    state->cursors = calloc(placement->local_size, sizeof *state->cursors);
+    if (!state->own || !state->notices || !state->arenas || !state->cursors)
+        return fail_memory("a communicator");
+    return create_couriers(comm, state);
+}
+
+static void destroy(sinew_comm *comm)
+{
+    linear_algorithm.destroy(comm);
+    struct bundled *state = workspace_of(comm)->bundled;
+    if (!state) return;
+    for (int i = 0; i < state->own_count; i++) router_destroy(&state->own[i].router);
+    free(state->own);
+    free(state->notices);
+    free(state->arenas);
+    free(state->cursors);
+    free(state);
+}
+
+const struct algorithm bundled_algorithm = {create, destroy, prepare, begin, step, NULL};

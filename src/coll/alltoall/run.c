@@ -1,0 +1,123 @@
+#include "coll/alltoall/run.h"
+
+#include "coll/alltoall/direct.h"
+#include "coll/alltoall/manifest.h"
+#include "coll/inbox.h"
+
+static struct board *board_of(const struct alltoall *alltoall)
+{
+    return alltoall->collective.comm->collectives->board;
+}
+
+/* ---- All ranks on one host: the board's cells are the manifest --------------------------------
+ */
+
+static bool place_any_block(struct collective *collective, struct lane *lane, size_t bytes)
+{
+    return manifest_place((struct alltoall *)collective, lane->rank, bytes, &lane->sink);
+}
+
+static bool exchange_on_board(struct alltoall *alltoall)
+{
+    return host_exchange_step(&alltoall->host);
+}
+
+static bool await_sizes_on_board(struct alltoall *alltoall)
+{
+    const sinew_comm *comm = alltoall->collective.comm;
+    size_t *sizes = inbox_sizes(alltoall->inbox);
+    if (!host_exchange_peek(&alltoall->host, sizes)) return false;
+    sizes[comm->rank] = alltoall->send.bytes[comm->rank];
+    inbox_lay_out(alltoall->inbox, &alltoall->collective, comm->size);
+    alltoall->receive = inbox_blocks(alltoall->inbox);
+    manifest_copy_own_block(alltoall);
+    alltoall->stage = exchange_on_board;
+    return exchange_on_board(alltoall);
+}
+
+static bool begin_on_board(struct alltoall *alltoall)
+{
+    struct board *board = board_of(alltoall);
+    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
+        blocks_get(&alltoall->send, lane->rank, &lane->source);
+    host_exchange_begin(&alltoall->host, &alltoall->collective, place_any_block);
+    if (!alltoall->inbox) manifest_copy_own_block(alltoall);
+    alltoall->stage = alltoall->inbox ? await_sizes_on_board : exchange_on_board;
+    return alltoall->stage(alltoall);
+}
+
+/* ---- Otherwise: an algorithm relays it while the direct blocks are under way ------------------
+ */
+
+static bool place_direct_block(struct collective *collective, struct lane *lane, size_t bytes)
+{
+    return workspace_of(collective->comm)->correspondents[lane->rank].comes_direct &&
+           place_any_block(collective, lane, bytes);
+}
+
+static bool finish_direct_blocks(struct alltoall *alltoall)
+{
+    if (alltoall->uses_board && host_exchange_step(&alltoall->host)) alltoall->uses_board = false;
+    return direct_step(alltoall) && !alltoall->uses_board;
+}
+
+static bool relay(struct alltoall *alltoall)
+{
+    const struct workspace *workspace = workspace_of(alltoall->collective.comm);
+    if (!workspace->algorithm->step(alltoall)) {
+        if (!direct_step(alltoall)) alltoall->collective.comm->context->waits_on_host = false;
+        return false;
+    }
+    manifest_complete(alltoall);
+    direct_catch_up(alltoall);
+    direct_step(alltoall);
+    if (alltoall->uses_board) {
+        struct board *board = board_of(alltoall);
+        for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+            blocks_get(&alltoall->send, lane->rank, &lane->source);
+            if (!workspace->correspondents[lane->rank].goes_direct)
+                lane->source = buffer_of(NULL, 0);
+        }
+        host_exchange_begin(&alltoall->host, &alltoall->collective, place_direct_block);
+    }
+    manifest_copy_own_block(alltoall);
+    alltoall->stage = finish_direct_blocks;
+    return finish_direct_blocks(alltoall);
+}
+
+static __attribute__((noinline)) bool begin_relaying(struct alltoall *alltoall)
+{
+    const sinew_comm *comm = alltoall->collective.comm;
+    const struct workspace *workspace = workspace_of(comm);
+    if (workspace->algorithm->prepare && !workspace->algorithm->prepare(alltoall)) return false;
+    for (int rank = 0; rank < comm->size; rank++)
+        workspace->correspondents[rank] = (struct correspondent){
+            .goes_direct = alltoall->send.bytes[rank] > workspace->relay_max};
+    alltoall->direct = (struct flight){.collective = &alltoall->collective};
+    alltoall->next_send = alltoall->next_receive = 1;
+    alltoall->has_manifest = alltoall->uses_board = false;
+    alltoall->stash = NULL;
+    workspace->algorithm->begin(alltoall);
+    alltoall->stage = relay;
+    return relay(alltoall);
+}
+
+static bool begin(struct alltoall *alltoall)
+{
+    const sinew_comm *comm = alltoall->collective.comm;
+    struct workspace *workspace = workspace_of(comm);
+    if (workspace->algorithm == &bundled_algorithm &&
+        comm->collectives->placement.host_count == 1) {
+        if (!board_prepare(&alltoall->collective)) return false;
+        if (likely(board_of(alltoall)->state != BOARD_ABSENT)) return begin_on_board(alltoall);
+        workspace->algorithm = &linear_algorithm;
+    }
+    return begin_relaying(alltoall);
+}
+
+void run_ready(struct alltoall *alltoall)
+{
+    alltoall->stage = begin;
+    alltoall->pieces_filled = 0;
+    alltoall->is_caller_filling = false;
+}

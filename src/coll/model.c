@@ -1,0 +1,57 @@
+#include "coll/model.h"
+
+#include "coll/router.h"
+
+#define GIGABIT (1e9 / 8)
+
+/* Between cores, where the data is seldom in the copier's own cache. */
+#define COPY_BYTES_PER_SECOND 12e9
+
+/* Typical of each fabric's current generation. The last row serves for any other. */
+static const struct fabric {
+    const char *names;
+    double latency;
+    double overhead;
+    double bytes_per_second;
+} fabrics[] = {
+    {"shm", 200, 200, 100 * GIGABIT},    {"rc,dc,ofi:verbs,opx", 1300, 300, 200 * GIGABIT},
+    {"ud", 1600, 500, 100 * GIGABIT},    {"cxi", 2000, 500, 200 * GIGABIT},
+    {"efa", 15000, 2000, 100 * GIGABIT}, {"tcp", 25000, 10000, 25 * GIGABIT},
+};
+
+struct model model_of(const struct context *context)
+{
+    const struct settings *settings = &context->settings;
+    const char *name = context->network.transport ? context->network.name : "shm";
+    const struct fabric *fabric = fabrics;
+    while (fabric < fabrics + COUNT_OF(fabrics) - 1 && !settings_list_has(fabric->names, name))
+        fabric++;
+    return (struct model){
+        .latency = settings->network_latency ? settings->network_latency : fabric->latency,
+        .overhead = settings->network_overhead ? settings->network_overhead : fabric->overhead,
+        .per_byte = 1e9 / (settings->network_bandwidth ? (double)settings->network_bandwidth
+                                                       : fabric->bytes_per_second),
+        .copy_per_byte = 1e9 / COPY_BYTES_PER_SECOND,
+    };
+}
+
+static double routing_time(const struct model *model, int slots, int radix, double slot_bytes,
+                           int routers)
+{
+    struct routing_cost cost = router_cost(slots, radix);
+    return cost.digits * model->latency + cost.messages * model->overhead +
+           cost.hops * slots * slot_bytes * (routers * model->per_byte + 3 * model->copy_per_byte);
+}
+
+int model_radix(const struct model *model, int slots, double slot_bytes, int routers)
+{
+    int best = slots > 2 ? slots : 2;
+    double least = routing_time(model, slots, best, slot_bytes, routers);
+    for (int radix = slots - 1; radix >= 2; radix--) {
+        double time = routing_time(model, slots, radix, slot_bytes, routers);
+        if (time >= least) continue;
+        least = time;
+        best = radix;
+    }
+    return best;
+}

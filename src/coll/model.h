@@ -1,0 +1,19 @@
+/* The cost model, from which the collectives take their thresholds. Its inputs are the same on all
+ * ranks, so they reach the same choices without a word. */
+#pragma once
+
+#include "core/context.h"
+
+/* In nanoseconds. */
+struct model {
+    double latency;  /* of a small message, one way */
+    double overhead; /* the processor time that a message takes, at both ends together */
+    double per_byte; /* on a host's link */
+    double copy_per_byte;
+};
+
+/* For the context's network, from a table or the settings. */
+struct model model_of(const struct context *context);
+
+/* The quickest radix for routing `slots` of `slot_bytes`, when `routers` share each host's link. */
+int model_radix(const struct model *model, int slots, double slot_bytes, int routers);
