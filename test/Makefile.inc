@@ -27,6 +27,7 @@ test_support_libtesting_la_CFLAGS = $(TEST_FLAGS)
 TESTS += test/api/api
 check_PROGRAMS += test/api/api
 test_api_api_SOURCES = \
+    test/alltoall/matrix.c \
     test/api/alltoallv.c \
     test/api/arguments.c \
     test/api/collectives.c \
@@ -45,3 +46,5 @@ test_api_api_CFLAGS = $(TEST_FLAGS)
 test_api_api_LDADD = $(RANKS_TEST_LIBS)
 test_api_api_LDFLAGS = -no-install
 endif
+
+include test/alltoall/Makefile.inc
