@@ -47,3 +47,4 @@ include test/rma/Makefile.inc
 include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc
 include test/examples/Makefile.inc
+include test/sim/Makefile.inc
