@@ -62,6 +62,18 @@ int sinew_config_create(sinew_config **config);
 int sinew_config_set(sinew_config *config, const char *name, const char *value);
 void sinew_config_free(sinew_config *config);
 
+/* Fills `all` with every rank's `bytes`, in rank order, and returns 0. */
+typedef int sinew_allgather_function(const void *mine, void *all, size_t bytes, void *user);
+
+/* Joins through the caller's own function instead of a launcher. sinew_init() and sinew_finalize()
+ * call it on their own thread, a few times and alike on all ranks. */
+int sinew_config_set_allgather(sinew_config *config, int rank, int size,
+                               sinew_allgather_function *allgather, void *user);
+
+/* Keeps another library moving: a thread whose wait in Sinew drags on calls `idle` again and again
+ * instead of sleeping. It runs without Sinew's locks, and must not block. */
+int sinew_config_set_idle(sinew_config *config, void (*idle)(void *user), void *user);
+
 typedef struct {
     const char *name;
     const char *value; /* from the config, else the environment, else the default */

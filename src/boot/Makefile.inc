@@ -1,6 +1,8 @@
 libinternal_la_SOURCES += \
     src/boot/boot.c \
     src/boot/boot.h \
+    src/boot/caller.c \
+    src/boot/caller.h \
     src/boot/launcher.h \
     src/boot/pmi_client.c \
     src/boot/pmi_wire.c \

@@ -1,6 +1,7 @@
 /* Finds the launcher, and shares the process's one session with it among contexts. */
 #include "boot/boot.h"
 
+#include "boot/caller.h"
 #include "boot/launcher.h"
 #include "boot/pmi_wire.h"
 #include "util/error.h"
@@ -183,6 +184,7 @@ int boot_join(const struct settings *settings, struct boot **boot)
     static struct boot alone = {
         .size = 1, .allgather = alone_allgather, .barrier = alone_barrier, .leave = alone_leave};
     *boot = NULL;
+    if (settings->hooks.allgather) return caller_join(&settings->hooks, boot);
     bool offers_pmi = secure_getenv("PMI_FD") || secure_getenv("PMI_PORT");
     if (offers_pmi || secure_getenv("PMIX_RANK") || atomic_load(&session.owner))
         return join_session(settings, !offers_pmi, boot);

@@ -9,6 +9,7 @@
 struct boot {
     int rank;
     int size;
+    bool barrier_blocks; /* it never calls `meanwhile` */
     /* Fills `all` with every rank's `bytes`, in rank order. */
     int (*allgather)(struct boot *boot, const void *mine, void *all, size_t bytes);
     /* Calls `meanwhile`, which may take a millisecond, until all ranks have arrived. */

@@ -12,6 +12,7 @@ enum {
     SPINS_WITH_NETWORK = 16,
     YIELDS_PER_SURVEY = 64,
     YIELDS_BEFORE_CLOCK = 8,
+    YIELDS_BEFORE_HOOK = 16,
     /* On a crowded core a yield can last a long time, yet costs less than a sleep and a wake. */
     YIELDS_BEFORE_SLEEP = 64,
 };
@@ -37,6 +38,15 @@ static void yield(struct context *context)
     sched_yield();
     lock_acquire(&context->lock);
     survey_core(&context->idleness);
+}
+
+static COLD void run_hook(struct context *context)
+{
+    const struct hooks *hooks = &context->settings.hooks;
+    context_leave(context);
+    hooks->idle(hooks->idle_user);
+    sched_yield();
+    context_enter(context);
 }
 
 /* Adds the transport's descriptor. False if it has work already. */
@@ -99,7 +109,9 @@ void idle(struct context *context, struct idle_spell *spell, int64_t deadline)
         cpu_relax();
         return;
     }
-    if (spell->yields++ < YIELDS_BEFORE_SLEEP || spell->now - spell->start < TIME_BEFORE_SLEEP)
+    if (unlikely(context->settings.hooks.idle) && spell->yields >= YIELDS_BEFORE_HOOK)
+        run_hook(context);
+    else if (spell->yields++ < YIELDS_BEFORE_SLEEP || spell->now - spell->start < TIME_BEFORE_SLEEP)
         yield(context);
     else
         nap(context, spell, deadline);

@@ -119,6 +119,17 @@ static void keep_moving(void *context)
     progress_until(context, never, NULL, 1);
 }
 
+static int await_all_ranks(struct context *context)
+{
+    struct boot *boot = context->boot;
+    if (!boot->barrier_blocks) return boot->barrier(boot, keep_moving, context);
+    int held = service_hold(context);
+    context_leave(context);
+    int result = boot->barrier(boot, NULL, NULL);
+    context_enter(context);
+    return result != SINEW_OK ? result : held;
+}
+
 int sinew_finalize(sinew_comm *world)
 {
     if (!world) return fail_no_comm();
@@ -134,8 +145,7 @@ int sinew_finalize(sinew_comm *world)
      * The barrier is for ranks that have yet to call this one; a lost rank would never reach it. */
     progress_until(context, have_network_peers_closed, context, SINEW_FOREVER);
     int result = SINEW_OK;
-    if (context->network.transport && !context->lost_count)
-        result = boot->barrier(boot, keep_moving, context);
+    if (context->network.transport && !context->lost_count) result = await_all_ranks(context);
     context_leave(context);
     take_apart(context);
     boot->leave(boot);

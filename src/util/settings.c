@@ -84,6 +84,7 @@ static const struct row {
 };
 
 struct sinew_config {
+    struct hooks hooks;
     char *values[COUNT_OF(rows)];
 };
 
@@ -151,6 +152,7 @@ static void warn_of_unknown_variables(void)
 int settings_load(const sinew_config *config, struct settings *settings)
 {
     int result = SINEW_OK;
+    settings->hooks = config ? config->hooks : (struct hooks){0};
     warn_of_unknown_variables();
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
         store(row, row->fallback, settings);
@@ -181,6 +183,27 @@ int sinew_config_set(sinew_config *config, const char *name, const char *value)
     if (!copy) return fail_memory("a setting");
     free(config->values[row - rows]);
     config->values[row - rows] = copy;
+    return SINEW_OK;
+}
+
+int sinew_config_set_allgather(sinew_config *config, int rank, int size,
+                               sinew_allgather_function *allgather, void *user)
+{
+    if (!config || !allgather) return fail(SINEW_ERR_ARGUMENT, "the config or function is NULL");
+    if (rank < 0 || rank >= size)
+        return fail(SINEW_ERR_ARGUMENT, "there is no rank %d in a job of %d", rank, size);
+    config->hooks.rank = rank;
+    config->hooks.size = size;
+    config->hooks.allgather = allgather;
+    config->hooks.allgather_user = user;
+    return SINEW_OK;
+}
+
+int sinew_config_set_idle(sinew_config *config, void (*idle)(void *user), void *user)
+{
+    if (!config) return fail(SINEW_ERR_ARGUMENT, "config is NULL");
+    config->hooks.idle = idle;
+    config->hooks.idle_user = user;
     return SINEW_OK;
 }
 

@@ -12,7 +12,18 @@ typedef size_t setting_size;
 typedef int setting_number;
 typedef bool setting_flag;
 
+/* What a config holds besides text. */
+struct hooks {
+    int rank;
+    int size;
+    sinew_allgather_function *allgather;
+    void *allgather_user;
+    void (*idle)(void *user);
+    void *idle_user;
+};
+
 struct settings {
+    struct hooks hooks;
 #define SETTING(name, type, fallback, help) setting_##type name;
 #include "util/settings.def"
 #undef SETTING
