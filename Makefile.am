@@ -42,6 +42,7 @@ include bench/rma.inc
 include test/Makefile.inc
 include test/launch/Makefile.inc
 include test/transport/Makefile.inc
+include test/coll/Makefile.inc
 include test/mem/Makefile.inc
 include test/rma/Makefile.inc
 include test/ofi/Makefile.inc

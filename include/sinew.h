@@ -109,6 +109,24 @@ int sinew_finalize(sinew_comm *world);
 int sinew_rank(const sinew_comm *comm);
 int sinew_size(const sinew_comm *comm);
 
+/* ---- Communicators --------------------------------------------------------------------------- */
+
+#define SINEW_NO_COLOR (-1)
+
+/* Collective. The ranks with one `color`, 0 or more, get a communicator in the order of their keys
+ * and then of their ranks. With SINEW_NO_COLOR, `*part` is NULL. */
+int sinew_comm_split(sinew_comm *comm, int color, int key, sinew_comm **part);
+int sinew_comm_dup(sinew_comm *comm, sinew_comm **copy);
+
+/* Only the `ranks` call it, all with the same list, which gives the new order. The others may even
+ * be dead. Groups of one communicator that may be in the making together need different tags. */
+int sinew_comm_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag,
+                     sinew_comm **group);
+
+/* Waits for its collectives, but for no other rank's call of this. Its sends go on, its unmatched
+ * receives fail, messages for it are dropped, and its plans are freed. Windows must go first. */
+int sinew_comm_free(sinew_comm *comm);
+
 /* ---- Requests -------------------------------------------------------------------------------- */
 
 #define SINEW_FOREVER (-1)

@@ -33,6 +33,8 @@ libinternal_la_SOURCES += \
     src/coll/host/board.h \
     src/coll/host/exchange.c \
     src/coll/host/exchange.h \
+    src/coll/host/lease.c \
+    src/coll/host/lease.h \
     src/coll/inbox.c \
     src/coll/inbox.h \
     src/coll/maximum.c \
@@ -74,11 +76,16 @@ libinternal_la_SOURCES += \
     src/core/service.h \
     src/job/agree.c \
     src/job/agree.h \
+    src/job/convene.c \
+    src/job/convene.h \
     src/job/job.c \
+    src/job/layers.c \
+    src/job/layers.h \
     src/job/roll.c \
     src/job/roll.h \
     src/job/routes.c \
     src/job/routes.h \
+    src/job/split.c \
     src/job/window.c \
     src/mem/cache.c \
     src/mem/cache.h \
@@ -152,6 +159,7 @@ libinternal_la_SOURCES += \
     src/util/error.h \
     src/util/handles.c \
     src/util/handles.h \
+    src/util/hash.h \
     src/util/list.h \
     src/util/lock.c \
     src/util/lock.h \

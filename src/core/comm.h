@@ -1,4 +1,7 @@
-/* A communicator: a numbering of some peers, with its own messages and collectives. */
+/* A communicator: a numbering of some peers, with its own messages and collectives.
+ *
+ * Each member gives it an id of its own choice, and a packet bears the id that its receiver gave.
+ * So threads and ranks that make communicators at the same time have nothing to compete for. */
 #pragma once
 
 #include "core/peer.h"
@@ -7,9 +10,12 @@ struct sinew_comm {
     struct context *context;
     int rank;
     int size;
-    uint32_t id;
-    uint64_t origin;  /* the id and rank, as a packet's route has them */
     peer_id *members; /* by rank; NULL where ranks are peer ids */
+    uint32_t *ids;    /* by rank; NULL for the world, whose id is 0 everywhere */
+    uint32_t id;      /* this process's */
+    uint64_t key;     /* the same on all members */
+    uint64_t splits;
+    unsigned dependents; /* windows and the like, which must be freed first */
     struct list link;
 
     /* The state of the layers above. */
@@ -19,8 +25,9 @@ struct sinew_comm {
     uint32_t handler_count;
 };
 
-/* The communicator of all the context's peers. */
-int comm_create_world(struct context *context, sinew_comm **created);
+/* Of `members`, among which is this process, or with NULL the world: all the context's peers. It
+ * knows only its own id so far. */
+int comm_create(struct context *context, const peer_id *members, int size, sinew_comm **created);
 void comm_destroy(sinew_comm *comm);
 
 static inline peer_id comm_member(const sinew_comm *comm, int rank)
@@ -36,16 +43,20 @@ static inline bool comm_has_rank(const sinew_comm *comm, int rank)
 /* -1 if the peer is not a member. */
 int comm_rank_of(const sinew_comm *comm, peer_id id);
 
-/* The communicator that a packet from `peer` is for, or NULL if its route is false. */
+/* The communicator and the source, as the route of a packet for rank `to` has them. */
+static inline uint64_t comm_origin(const sinew_comm *comm, int to)
+{
+    return route_origin(comm->ids ? comm->ids[to] : 0, comm->rank);
+}
+
+/* The communicator that a packet from `peer` is for. NULL if this process has freed it. */
 static inline sinew_comm *comm_of_route(const struct peer *peer, uint64_t route)
 {
-    list_for_each (item, &peer->context->comms) {
-        sinew_comm *comm = container_of(item, sinew_comm, link);
-        if (comm->id != route_comm(route)) continue;
-        int source = (int)route_source(route);
-        return comm_has_rank(comm, source) && comm_member(comm, source) == peer->id ? comm : NULL;
-    }
-    return NULL;
+    const struct comm_table *table = &peer->context->comm_table;
+    sinew_comm *comm = table->slots[route_comm(route) & table->mask];
+    if (unlikely(!comm || comm->id != route_comm(route))) return NULL;
+    int source = (int)route_source(route);
+    return comm_has_rank(comm, source) && comm_member(comm, source) == peer->id ? comm : NULL;
 }
 
 #define fail_no_comm() fail(SINEW_ERR_ARGUMENT, "the communicator is NULL")

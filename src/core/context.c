@@ -20,6 +20,8 @@ int context_create(const struct settings *settings, peer_id self, peer_id peer_c
     list_init(&context->backlogged);
     list_init(&context->changed);
     list_init(&context->comms);
+    list_init(&context->leases);
+    list_init(&context->introductions);
     list_init(&context->watchers);
     context->settings = *settings;
     context->offers_thread = settings->progress_thread;
@@ -68,6 +70,7 @@ void context_destroy(struct context *context)
     pool_destroy(&context->notices);
     if (context->idleness.alarm >= 0) close(context->idleness.alarm);
     lock_destroy(&context->lock);
+    free(context->comm_table.slots);
     free(context->peers);
     free(context->host_of);
     free(context);

@@ -52,6 +52,14 @@ struct idleness {
     int alarm; /* an eventfd that ends the sleepers' sleep */
 };
 
+/* Finds a communicator by its id, whose low bits are its slot. */
+struct comm_table {
+    sinew_comm **slots;
+    uint32_t mask;
+    uint32_t count;
+    uint32_t next_id;
+};
+
 struct context {
     struct lock lock;
     struct route shm;
@@ -76,6 +84,7 @@ struct context {
     peer_id lost_count;
     struct peer **peers; /* each NULL until first used */
     int *host_of;        /* by peer; hosts are numbered from 0 */
+    struct comm_table comm_table;
     struct list comms;
     struct list watchers;
     packet_handler *handlers[PACKET_KINDS];
@@ -93,6 +102,8 @@ struct context {
     /* The state of the layers above. */
     struct p2p *p2p;
     struct rma *rma;
+    struct list leases;
+    struct list introductions;
 
     struct settings settings;
     struct boot *boot;

@@ -4,25 +4,27 @@
 #include "transport/transport.h"
 
 enum packet_kind {
-    PACKET_STATE,  /* tag: the sender's enum peer_state */
-    PACKET_CREDIT, /* tag: bytes granted */
-    PACKET_HUNGRY, /* asks for credit */
-    PACKET_RECALL, /* asks for unused credit back */
+    PACKET_STATE,     /* tag: the sender's enum peer_state */
+    PACKET_CREDIT,    /* tag: bytes granted */
+    PACKET_HUNGRY,    /* asks for credit */
+    PACKET_RECALL,    /* asks for unused credit back */
     PACKET_SURRENDER, /* tag: bytes given back */
-    PACKET_EAGER,  /* a whole message */
-    PACKET_OFFER,  /* rendezvous: announces a message */
-    PACKET_PULL,   /* rendezvous: asks for part of it */
-    PACKET_DATA,   /* rendezvous: tag is the receive's handle, value the offset */
-    PACKET_INVITE, /* rendezvous: asks the sender to copy a part into mapped memory */
-    PACKET_COPIED, /* rendezvous: tag is the receive's handle, value the bytes copied */
-    PACKET_ACTIVE, /* as PACKET_EAGER and PACKET_OFFER, for active messages */
+    PACKET_EAGER,     /* a whole message */
+    PACKET_OFFER,     /* rendezvous: announces a message */
+    PACKET_PULL,      /* rendezvous: asks for part of it */
+    PACKET_DATA,      /* rendezvous: tag is the receive's handle, value the offset */
+    PACKET_INVITE,    /* rendezvous: asks the sender to copy a part into mapped memory */
+    PACKET_COPIED,    /* rendezvous: tag is the receive's handle, value the bytes copied */
+    PACKET_ACTIVE,    /* as PACKET_EAGER and PACKET_OFFER, for active messages */
     PACKET_ACTIVE_OFFER,
     PACKET_PUT, /* from here to PACKET_ANSWER, see p2p/rma/packets.h */
     PACKET_GET,
     PACKET_ATOMIC,
     PACKET_FLUSH,
     PACKET_ANSWER,
-    PACKET_GRANT, /* gives or takes back an adapter's key; tag is the serial number */
+    PACKET_GRANT,        /* gives or takes back an adapter's key; tag is the serial number */
+    PACKET_INTRODUCTION, /* see job/convene.c */
+    PACKET_RELEASE,      /* tag: the offset of a lease that the sender no longer reads */
     PACKET_KINDS,
 };
 
@@ -35,6 +37,8 @@ static inline uint64_t route_make(enum packet_kind kind, enum traffic_class traf
 {
     return (uint64_t)kind | (uint64_t)traffic << 6;
 }
+
+enum { COMM_IDS = 1 << 24 };
 
 static inline uint64_t route_origin(uint32_t comm, int rank)
 {

@@ -1,12 +1,12 @@
 /* Assembles the layers into a context, and takes them apart again. */
 #include "boot/boot.h"
 #include "coll/alltoall/alltoall.h"
-#include "coll/alltoall/plan.h"
-#include "coll/host/board.h"
+#include "coll/host/lease.h"
 #include "core/progress.h"
 #include "core/service.h"
+#include "job/convene.h"
+#include "job/layers.h"
 #include "job/routes.h"
-#include "p2p/arrival.h"
 #include "p2p/p2p.h"
 #include "p2p/rma/rma.h"
 
@@ -14,13 +14,11 @@ static int assemble(struct context *context, sinew_comm **world)
 {
     int result = p2p_open(context);
     if (result == SINEW_OK) result = rma_open(context);
-    if (result == SINEW_OK) result = comm_create_world(context, world);
-    if (result == SINEW_OK) result = matchers_create(*world);
-    if (result == SINEW_OK) result = collectives_create(*world);
-    if (result == SINEW_OK) result = board_create(*world);
     if (result != SINEW_OK) return result;
+    leases_open(context);
+    convening_open(context);
     context_enter(context);
-    result = alltoall_create(*world);
+    result = layers_build(context, NULL, (int)context->peer_count, world);
     if (result == SINEW_OK) result = routes_connect_host(context);
     const struct transport *network = context->network.transport;
     if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
@@ -35,16 +33,11 @@ static void take_apart(struct context *context)
     memcpy(text, sinew_last_error(), sizeof text);
     service_stop(context);
     rma_close(context);
-    list_for_each (item, &context->comms) plans_destroy(container_of(item, sinew_comm, link));
+    list_for_each (item, &context->comms) layers_detach(container_of(item, sinew_comm, link));
     context_disconnect(context);
-    list_for_each (item, &context->comms) {
-        sinew_comm *comm = container_of(item, sinew_comm, link);
-        alltoall_destroy(comm);
-        board_destroy(comm);
-        collectives_destroy(comm);
-        matchers_destroy(comm);
-        comm_destroy(comm);
-    }
+    list_for_each (item, &context->comms) layers_destroy(container_of(item, sinew_comm, link));
+    convening_close(context);
+    leases_close(context);
     p2p_close(context);
     context_destroy(context);
     sinew_private_describe("%s", text);
@@ -88,8 +81,10 @@ int sinew_init(const sinew_config *config, sinew_comm **world)
 
 static bool needs_no_answers(void *subject)
 {
-    sinew_comm *comm = subject;
-    return collectives_are_idle(comm) && rma_is_idle(comm->context);
+    struct context *context = subject;
+    list_for_each (item, &context->comms)
+        if (!collectives_are_idle(container_of(item, sinew_comm, link))) return false;
+    return rma_is_idle(context);
 }
 
 static bool has_delivered(void *subject)
@@ -133,10 +128,12 @@ static int await_all_ranks(struct context *context)
 int sinew_finalize(sinew_comm *world)
 {
     if (!world) return fail_no_comm();
+    if (world->ids)
+        return fail(SINEW_ERR_ARGUMENT, "this is not the world: it is freed by sinew_comm_free");
     struct context *context = world->context;
     struct boot *boot = context->boot;
     context_enter(context);
-    progress_until(context, needs_no_answers, world, SINEW_FOREVER);
+    progress_until(context, needs_no_answers, context, SINEW_FOREVER);
     peers_announce(context, PEER_CLOSING);
     progress_until(context, has_delivered, context, SINEW_FOREVER);
     peers_announce(context, PEER_LEFT);

@@ -2,7 +2,7 @@
 
 #include "core/callback.h"
 #include "core/progress.h"
-#include "p2p/receive.h"
+#include "p2p/arrival.h"
 #include "p2p/send.h"
 
 #include <stdlib.h>
@@ -16,7 +16,7 @@ struct handler {
 
 struct letter {
     struct list link;
-    sinew_comm *comm;
+    sinew_comm *comm; /* NULL once it has been freed */
     int source;
     uint32_t id;
     size_t header_bytes;
@@ -127,6 +127,11 @@ static void open_first(struct callback *callback)
     if (list_empty(&mailbox->letters) || mailbox->is_fetching) return;
     struct letter *letter = list_first(&mailbox->letters, struct letter, link);
     sinew_comm *comm = letter->comm;
+    if (unlikely(!comm)) {
+        if (!letter->data) receive_close_offer(mailbox->peer, (struct offer *)letter->room);
+        finish_first(mailbox);
+        return;
+    }
     if (letter->id >= comm->handler_count || !comm->handlers[letter->id].run) return;
     if (!letter->data) {
         fetch(mailbox, letter);
@@ -142,8 +147,8 @@ static void open_first(struct callback *callback)
                                     .payload_bytes = letter->payload_bytes};
     context_leave(comm->context);
     handler.run(&message, handler.user);
-    context_enter(comm->context);
-    comm->context->p2p->active->handled++;
+    context_enter(mailbox->context);
+    mailbox->context->p2p->active->handled++;
     finish_first(mailbox);
 }
 
@@ -204,8 +209,9 @@ static void arrive(struct peer *peer, const struct header *header, struct buffer
     struct envelope envelope = {comm_of_route(peer, header->route), CLASS_ACTIVE,
                                 (int)route_source(header->route), header->tag, header->value};
     size_t bytes = offer ? offer->bytes : content->bytes;
-    if (!envelope.comm || envelope.tag >= SINEW_HANDLER_IDS || envelope.signature > bytes ||
-        bytes > PTRDIFF_MAX)
+    if (!envelope.comm)
+        arrival_refuse(peer, CLASS_ACTIVE, offer != NULL, offer, bytes);
+    else if (envelope.tag >= SINEW_HANDLER_IDS || envelope.signature > bytes || bytes > PTRDIFF_MAX)
         peer_lose(peer, "it sent a malformed active message");
     else if (post(&envelope, peer, content, offer) != SINEW_OK)
         peer_lose(peer, sinew_last_error());
@@ -223,6 +229,20 @@ void active_on_offer(struct peer *peer, const struct header *header, const void 
 {
     struct offer offer;
     if (offer_parse(peer, &offer, payload, bytes)) arrive(peer, header, NULL, &offer);
+}
+
+void active_forget(const sinew_comm *comm)
+{
+    const struct active *active = comm->context->p2p->active;
+    for (size_t i = 0; active && i < active->mailboxes.count; i++) {
+        struct mailbox *mailbox = mailbox_at(active, i);
+        list_for_each (item, &mailbox->letters) {
+            struct letter *letter = container_of(item, struct letter, link);
+            if (letter->comm != comm) continue;
+            letter->comm = NULL;
+            callback_schedule(comm->context, &mailbox->callback);
+        }
+    }
 }
 
 void active_close(struct context *context)

@@ -10,3 +10,6 @@ packet_handler active_on_offer;
 
 /* Drops the messages, after every rendezvous has ended. */
 void active_close(struct context *context);
+
+/* Drops the messages for a communicator that is about to be freed. */
+void active_forget(const sinew_comm *comm);

@@ -26,8 +26,8 @@ static struct pool *pool_for(struct context *context, bool is_offer, size_t byte
     return bytes <= TINY_PAYLOAD ? &context->p2p->tiny_arrivals : NULL;
 }
 
-static COLD void refuse(struct peer *peer, enum traffic_class traffic, bool is_offer,
-                        const void *payload, size_t bytes)
+void arrival_refuse(struct peer *peer, enum traffic_class traffic, bool is_offer,
+                    const void *payload, size_t bytes)
 {
     if (is_offer) receive_close_offer(peer, payload);
     if (peer) credit_return(peer, traffic, credit_cost(is_offer ? 0 : bytes));
@@ -37,7 +37,7 @@ static int keep(const struct envelope *envelope, struct peer *peer, bool is_offe
                 const void *payload, size_t bytes)
 {
     if (unlikely(envelope->tag < matcher_of(envelope)->first_wanted)) {
-        refuse(peer, envelope->traffic, is_offer, payload, bytes);
+        arrival_refuse(peer, envelope->traffic, is_offer, payload, bytes);
         return SINEW_OK;
     }
     struct pool *pool = pool_for(envelope->comm->context, is_offer, bytes);
@@ -94,7 +94,9 @@ static ALWAYS_INLINE void arrive_from_wire(struct peer *peer, const struct heade
     if (unlikely(peer->context->state != PEER_OPEN)) return;
     struct envelope envelope = {comm_of_route(peer, header->route), route_class(header->route),
                                 (int)route_source(header->route), header->tag, header->value};
-    if (unlikely(!envelope.comm || envelope.tag == SINEW_ANY_TAG))
+    if (unlikely(!envelope.comm))
+        arrival_refuse(peer, envelope.traffic, is_offer, payload, bytes);
+    else if (unlikely(envelope.tag == SINEW_ANY_TAG))
         peer_lose(peer, "it sent a message with a false address");
     else if (unlikely(arrive(&envelope, peer, is_offer, payload, bytes) != SINEW_OK))
         peer_lose(peer, sinew_last_error());
@@ -186,9 +188,22 @@ void arrival_refuse_earlier(const struct envelope *envelope)
         struct arrival *arrival = container_of(item, struct arrival, entry.link);
         if (arrival->entry.tag >= envelope->tag) continue;
         match_remove(&matcher->arrivals, &arrival->entry);
-        refuse(arrival->peer, envelope->traffic, arrival->is_offer, arrival->payload,
-               arrival->bytes);
+        arrival_refuse(arrival->peer, envelope->traffic, arrival->is_offer, arrival->payload,
+                       arrival->bytes);
         discard(envelope->comm->context, arrival);
+    }
+}
+
+void arrivals_refuse_all(sinew_comm *comm)
+{
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++) {
+        arrival_refuse_earlier(&(struct envelope){comm, traffic, .tag = SINEW_ANY_TAG});
+        struct match_queue *receives = &comm->matchers[traffic].receives;
+        list_for_each (item, &receives->entries) {
+            struct receive *receive = container_of(item, struct receive, entry.link);
+            match_remove(receives, &receive->entry);
+            receive_fail(receive, fail(SINEW_ERR_PEER, "the receive's communicator was freed"));
+        }
     }
 }
 

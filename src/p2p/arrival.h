@@ -33,6 +33,13 @@ void arrival_withdraw(const struct envelope *envelope, int result);
 /* Drops the messages with tags below the envelope's, now and from now on. */
 void arrival_refuse_earlier(const struct envelope *envelope);
 
+/* Before a communicator is freed: drops its messages, and fails its receives. */
+void arrivals_refuse_all(sinew_comm *comm);
+
+/* Drops a message, or its offer, so that its sender finishes and has its credit back. */
+COLD void arrival_refuse(struct peer *peer, enum traffic_class traffic, bool is_offer,
+                         const void *payload, size_t bytes);
+
 /* SINEW_OK with the message that a receive would match, SINEW_ERR_TIMEOUT if one may yet come, or
  * the reason why none will. */
 int arrival_find(const struct envelope *envelope, struct arrival **arrival);

@@ -26,7 +26,8 @@ struct send {
 static inline struct header send_header(const struct envelope *envelope)
 {
     enum packet_kind kind = envelope->traffic == CLASS_ACTIVE ? PACKET_ACTIVE : PACKET_EAGER;
-    return (struct header){route_make(kind, envelope->traffic) | envelope->comm->origin,
+    return (struct header){route_make(kind, envelope->traffic) |
+                               comm_origin(envelope->comm, envelope->rank),
                            envelope->tag, envelope->signature};
 }
 

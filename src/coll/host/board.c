@@ -1,5 +1,6 @@
 #include "coll/host/board.h"
 
+#include "coll/host/lease.h"
 #include "coll/messages.h"
 #include "util/error.h"
 
@@ -33,6 +34,15 @@ int board_create(sinew_comm *comm)
     return SINEW_OK;
 }
 
+void board_detach(sinew_comm *comm)
+{
+    struct board *board = comm->collectives->board;
+    if (board->lease) lease_end(board->lease);
+    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
+        if (lane->cells_offset)
+            lease_release(comm->context->peers[comm_member(comm, lane->rank)], lane->cells_offset);
+}
+
 void board_destroy(sinew_comm *comm)
 {
     struct board *board = comm->collectives ? comm->collectives->board : NULL;
@@ -57,10 +67,10 @@ static void claim_memory(struct board *board, const sinew_comm *comm)
         return;
     }
     size_t offset = 0;
-    if (half < board->lane_count * LANE_BYTES_MIN ||
-        board->shm->ops->share(board->shm, cells_bytes(board) + 2 * board->half_bytes, &offset) !=
-            SINEW_OK)
-        return;
+    if (half >= board->lane_count * LANE_BYTES_MIN)
+        board->lease = lease_take(comm, cells_bytes(board) + 2 * board->half_bytes, &offset);
+    if (!board->lease) return;
+    memset(board->shm->segment + offset, 0, cells_bytes(board));
     board->cells_offset = offset;
     board->arena_offset = offset + cells_bytes(board);
     board->arena = board->shm->segment + board->arena_offset;

@@ -63,6 +63,7 @@ struct board {
     enum board_state state;
     uint32_t round;
     struct transport *shm;
+    struct lease *lease;
     char *arena;
     size_t arena_offset; /* in this rank's segment; 0 if it has no neighbours to share with */
     size_t half_bytes;
@@ -77,6 +78,7 @@ struct board {
 };
 
 int board_create(sinew_comm *comm);
+void board_detach(sinew_comm *comm); /* lets go of the shared memory */
 void board_destroy(sinew_comm *comm);
 
 /* The half of the arena that the next round may describe. Between exchanges no rank is reading it,

@@ -104,7 +104,7 @@ int sinew_grant(sinew_comm *comm, int to, void *data, size_t bytes, uint32_t acc
     int result = buffer_check("granted", data, bytes);
     if (result != SINEW_OK) return result;
 
-    struct terms terms = {0, bytes, comm->rank, to, access, comm->id};
+    struct terms terms = {0, bytes, comm->rank, to, access, (uint32_t)comm->key};
     struct exposure wanted = {
         .data = data, .bytes = bytes, .access = access, .grantee = comm_member(comm, to)};
     context_enter(comm->context);
@@ -120,7 +120,7 @@ static int read_terms(const sinew_comm *comm, const sinew_key *key, struct terms
     if (!comm) return fail_no_comm();
     if (!key) return fail(SINEW_ERR_ARGUMENT, "the key is NULL");
     memcpy(terms, key, sizeof *terms);
-    if (terms->serial && terms->comm == comm->id && comm_has_rank(comm, terms->owner))
+    if (terms->serial && terms->comm == (uint32_t)comm->key && comm_has_rank(comm, terms->owner))
         return SINEW_OK;
     return fail(SINEW_ERR_ARGUMENT, "the key is not from sinew_grant on this communicator");
 }

@@ -44,6 +44,7 @@ int window_prepare(sinew_comm *comm, void *data, size_t bytes, sinew_window **pr
     sinew_window *window = calloc(1, sizeof *window + comm->size * sizeof(struct target));
     if (!window) return fail_memory("a window");
     window->comm = comm;
+    comm->dependents++;
     window->size = comm->size;
     list_append(&comm->context->rma->windows, &window->link);
     int result = data || !bytes ? SINEW_OK : area_allocate(memory, bytes, &window->own_area);
@@ -106,6 +107,7 @@ void window_destroy(sinew_window *window)
     /* Memory that a grant or a transfer still uses lasts until the context's end. */
     if (window->own_area && window->own_area->pin.users == 1)
         area_destroy(&context->memory, window->own_area);
+    window->comm->dependents--;
     list_remove(&window->link);
     free(window);
 }

@@ -69,7 +69,9 @@ static int shm_open_transport(const struct transport_params *params, struct tran
     list_init(&shm->unwatched);
     list_init(&shm->sockets);
 
-    size_t bytes = SPARE_SEGMENT + params->settings->arena_size + WIDE_SPOOLS * WIDE_SPOOL +
+    size_t bytes = SPARE_SEGMENT +
+                   max_size(params->settings->arena_size, params->settings->collective_memory) +
+                   WIDE_SPOOLS * WIDE_SPOOL +
                    params->host_size * (sizeof(struct ring) + NARROW_SPOOL);
     int result = segment_create(shm, bytes);
     if (result == SINEW_OK) result = sockets_listen(shm);
