@@ -319,10 +319,37 @@ bool connections_are_due(struct fabric *fabric)
     return ++connections->turns % TURNS_PER_ATTENDANCE == 0 || !list_empty(&connections->dials);
 }
 
-void connections_make_due(struct fabric *fabric)
+/* ---- Sleeping -------------------------------------------------------------------------------- */
+
+/* Wait sets are deprecated in 2.x. But only they give both queues one descriptor, and in 1.17 only
+ * fi_wait resets it: TCP's fi_trywait does nothing there. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+static int open_queues(struct fabric *fabric)
 {
-    fabric->connections->turns = TURNS_PER_ATTENDANCE - 1;
+    TRY(fi_wait_open, fabric->handle, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD},
+        &fabric->waits);
+    TRY(fi_control, &fabric->waits->fid, FI_GETWAIT, &fabric->transport.descriptor);
+    struct fi_eq_attr events = {.wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
+    TRY(fi_eq_open, fabric->handle, &events, &fabric->events, NULL);
+    struct fi_cq_attr completions = {
+        .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
+    TRY(fi_cq_open, fabric->domain, &completions, &fabric->completions, NULL);
+    TRY(fi_srx_context, fabric->domain, fabric->info->rx_attr, &fabric->endpoint, NULL);
+    TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_RECV);
+    return SINEW_OK;
 }
+
+bool connections_arm(struct fabric *fabric)
+{
+    if (fi_wait(fabric->waits, 0) == -FI_ETIMEDOUT) return true;
+    /* The work may be an event, so the next `progress` attends. */
+    fabric->connections->turns = TURNS_PER_ATTENDANCE - 1;
+    return false;
+}
+
+#pragma GCC diagnostic pop
 
 /* ---- Opening and closing --------------------------------------------------------------------- */
 
@@ -357,9 +384,11 @@ int connections_open(struct fabric *fabric, struct fi_info *devices)
     if (getifaddrs(&self->interfaces) != 0)
         return fail(SINEW_ERR_SYSTEM, "cannot list the network interfaces: %m");
 
+    int result = open_queues(fabric);
+    if (result != SINEW_OK) return result;
+
     /* One address may well fail, as a new IPv6 one does until it is known to be unique. */
     struct address_list own = {.identity = fabric->identity};
-    int result = SINEW_OK;
     for (; devices && self->listener_count < ADDRESSES_MAX; devices = devices->next) {
         struct fid_pep *listener = NULL;
         result = listen_at(fabric, devices, &listener, &own.entries[self->listener_count]);

@@ -3,7 +3,8 @@
 
 #include "transport/ofi/link.h"
 
-/* Listens at the address of each of `devices`, and sets the transport's own. */
+/* Opens the fabric's queues, listens at the address of each of `devices`, and sets the transport's
+ * address and descriptor. */
 int connections_open(struct fabric *fabric, struct fi_info *devices);
 
 /* Links have been hung up already. */
@@ -20,4 +21,5 @@ int connections_attend(struct fabric *fabric);
 
 /* Whether `progress` should attend, as it should now and then even if nobody else does. */
 bool connections_are_due(struct fabric *fabric);
-void connections_make_due(struct fabric *fabric);
+
+bool connections_arm(struct fabric *fabric);

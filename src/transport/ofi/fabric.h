@@ -11,6 +11,9 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+/* The most operations in flight in each direction, where the provider would take more. */
+enum { QUEUE_MAX = 4096 };
+
 enum direction { SENDING, RECEIVING, DIRECTIONS };
 
 /* Anything posted to libfabric. */
@@ -53,6 +56,7 @@ struct fabric {
     struct fid_domain *domain;
     struct fid_cq *completions;
     struct fid_eq *events;
+
     struct fid_wait *waits;  /* connected only */
     struct fid_av *peers;    /* unconnected only */
     struct fid_ep *endpoint; /* takes all receives; when connected, it is a shared context */

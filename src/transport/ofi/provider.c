@@ -1,9 +1,10 @@
-/* The libfabric provider: opens and closes a fabric, and drives its progress. */
+/* The libfabric provider: opens and closes a fabric and its links. */
 #include "transport/ofi/connections.h"
 #include "transport/ofi/devices.h"
 #include "transport/ofi/direct.h"
 #include "transport/ofi/frame.h"
 #include "transport/ofi/onesided.h"
+#include "transport/ofi/progress.h"
 #include "transport/ofi/receive.h"
 #include "transport/ofi/region.h"
 #include "transport/ofi/send.h"
@@ -14,113 +15,11 @@
 #include <sys/random.h>
 
 enum {
-    COMPLETIONS_PER_READ = 32,
-    /* The most operations in flight in each direction, where the provider would take more. */
-    QUEUE_MAX = 4096,
     /* A connection leaves data in its socket until there is a buffer. A NIC has nowhere to. */
     CONNECTED_BUFFERS_MIN = 8,
     CONNECTED_BUFFERS_MAX = 64,
     UNCONNECTED_BUFFERS = 128,
 };
-
-/* ---- Progress -------------------------------------------------------------------------------- */
-
-static int read_failure(struct fabric *fabric)
-{
-    struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(fabric->completions, &failure, 0) <= 0) return 0;
-    struct operation *operation = failure.op_context;
-    if (operation) operation_finish(operation, failure.err ? abs(failure.err) : FI_EOTHER, 0);
-    return 1;
-}
-
-static int read_completions(struct fabric *fabric)
-{
-    struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
-    ssize_t count = fi_cq_read(fabric->completions, entries, COUNT_OF(entries));
-    for (ssize_t i = 0; i < count; i++) operation_finish(entries[i].op_context, 0, entries[i].len);
-    if (likely(count >= 0 || count == -FI_EAGAIN)) return count > 0 ? (int)count : 0;
-    if (count == -FI_EAVAIL) return read_failure(fabric);
-    list_for_each (item, &fabric->links)
-        link_end(container_of(item, struct fabric_link, all), (int)-count);
-    return 0;
-}
-
-static void wind_up(struct fabric_link *link)
-{
-    struct fabric *fabric = link->fabric;
-    if (fabric->connections) connections_hang_up(link);
-    direct_abandon(link);
-    send_abandon_batch(link);
-    /* What the peer sent before its end comes first. The queue held no more than this. */
-    for (int left = 2 * QUEUE_MAX, count = 1; left > 0 && count; left -= count)
-        count = read_completions(fabric);
-    bool is_own_end = !link->claimed && link->identity == fabric->identity;
-    if (!link->released && !is_own_end) {
-        link_failure(link, link->error);
-        char why[ERROR_TEXT_MAX];
-        snprintf(why, sizeof why, "%s", sinew_last_error());
-        fabric->up.lost(fabric->owner, link->peer, why);
-    }
-    link->references -= !link->claimed;
-    link_unreference(link);
-}
-
-static int wind_up_ended_links(struct fabric *fabric)
-{
-    int count = 0;
-    for (; !list_empty(&fabric->ended); count++) {
-        struct fabric_link *link = list_first(&fabric->ended, struct fabric_link, ended);
-        list_leave(&link->ended);
-        wind_up(link);
-    }
-    return count;
-}
-
-static int attend(struct transport *transport)
-{
-    struct fabric *fabric = fabric_of(transport);
-    return connections_attend(fabric) + wind_up_ended_links(fabric);
-}
-
-/* They tell of errors that belong to no operation of ours, such as a peer's use of a stale key. */
-static int discard_events(struct transport *transport)
-{
-    struct fid_eq *events = fabric_of(transport)->events;
-    while (fi_eq_readerr(events, &(struct fi_eq_err_entry){0}, 0) > 0) continue;
-    return 0;
-}
-
-static int progress(struct transport *transport)
-{
-    struct fabric *fabric = fabric_of(transport);
-    int happened = 0;
-    fabric->refused = false;
-    if (fabric->connections) {
-        if (unlikely(connections_are_due(fabric))) happened += connections_attend(fabric);
-        /* Without a connection, nothing is worth a system call. */
-        if (list_empty(&fabric->links)) return happened;
-    }
-    if (!list_empty(&fabric->batching)) happened += send_batches(fabric);
-    happened += read_completions(fabric);
-    if (unlikely(!list_empty(&fabric->unposted_frames))) receive_replenish(fabric);
-    if (unlikely(!list_empty(&fabric->ended))) happened += wind_up_ended_links(fabric);
-    return happened;
-}
-
-static bool arm(struct transport *transport)
-{
-    struct fabric *fabric = fabric_of(transport);
-    if (fabric->refused || !list_empty(&fabric->ended) || !list_empty(&fabric->unposted_frames) ||
-        !list_empty(&fabric->batching))
-        return false;
-    struct fid *queue = &fabric->completions->fid;
-    if (!fabric->connections) return fi_trywait(fabric->handle, &queue, 1) == 0;
-    /* In libfabric 1.17, TCP's fi_trywait does nothing, and leaves the descriptor readable. */
-    if (fi_wait(fabric->waits, 0) == -FI_ETIMEDOUT) return true;
-    connections_make_due(fabric);
-    return false;
-}
 
 /* ---- Links ----------------------------------------------------------------------------------- */
 
@@ -208,17 +107,6 @@ static int open_domain(struct fabric *fabric)
 static int open_connected(struct fabric *fabric, const struct transport_params *params,
                           struct fi_info *devices)
 {
-    TRY(fi_wait_open, fabric->handle, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD},
-        &fabric->waits);
-    TRY(fi_control, &fabric->waits->fid, FI_GETWAIT, &fabric->transport.descriptor);
-    struct fi_eq_attr events = {.wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
-    TRY(fi_eq_open, fabric->handle, &events, &fabric->events, NULL);
-    struct fi_cq_attr completions = {
-        .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
-    TRY(fi_cq_open, fabric->domain, &completions, &fabric->completions, NULL);
-    TRY(fi_srx_context, fabric->domain, fabric->info->rx_attr, &fabric->endpoint, NULL);
-    TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_RECV);
-
     /* Each connection has its own send queue, so slow peers must not use up a common limit. */
     fabric->slots[SENDING] = SIZE_MAX;
     fabric->slots[RECEIVING] = QUEUE_MAX;
@@ -260,7 +148,7 @@ static int open_unconnected(struct fabric *fabric, const struct transport_params
     if (fabric->quirks.aborts_without_events) {
         TRY(fi_eq_open, fabric->handle, &(struct fi_eq_attr){0}, &fabric->events, NULL);
         TRY(fi_ep_bind, fabric->endpoint, &fabric->events->fid, 0);
-        fabric->ops.attend = discard_events;
+        fabric->ops.attend = progress_discard_events;
     }
     TRY(fi_enable, fabric->endpoint);
     fabric->transport.address_bytes = sizeof fabric->transport.address;
@@ -287,7 +175,7 @@ static int describe_abilities(struct fabric *fabric)
     transport->needs_local_region = fabric_has_mr_mode(fabric, FI_MR_LOCAL);
     transport->batches = true;
 
-    if (fabric->quirks.connected) ops->attend = attend;
+    if (fabric->quirks.connected) ops->attend = progress_attend_connections;
     if (direct_is_possible(info)) {
         ops->receive_direct = direct_receive;
         ops->send_direct = direct_send;
@@ -328,7 +216,7 @@ static int start(struct fabric *fabric, const struct transport_params *params)
         result = fabric->quirks.connected ? open_connected(fabric, params, devices)
                                           : open_unconnected(fabric, params);
     fi_freeinfo(devices);
-    if (fabric->transport.descriptor >= 0) fabric->ops.arm = arm;
+    if (fabric->transport.descriptor >= 0) fabric->ops.arm = progress_arm;
     return result;
 }
 
@@ -341,7 +229,7 @@ static int open_fabric(const struct transport_params *params, struct transport *
                                       .connect = connect_link,
                                       .disconnect = disconnect_link,
                                       .send = send_packet,
-                                      .progress = progress},
+                                      .progress = progress_poll},
                               .up = params->up,
                               .owner = params->owner,
                               .secret = params->secret};
