@@ -16,6 +16,7 @@ enum {
     TRANSPORT_ADDRESS_MAX = 512,
     TRANSPORT_PAYLOAD_MIN = 1024, /* every provider's packets carry at least this much */
     TRANSPORT_KEY_BYTES = 48,
+    TRANSPORT_MULTICAST_MAX = 960, /* a multicast packet's payload */
 };
 
 /* How a provider answers, unless with an error code. An error from `send` is the peer's end. */
@@ -142,6 +143,8 @@ struct link_params {
     size_t address_bytes;
 };
 
+struct multicast_group;
+
 struct transport_ops {
     /* Abandons whatever is posted, without completions. Links and regions have gone already. */
     void (*close)(struct transport *transport);
@@ -186,6 +189,14 @@ struct transport_ops {
     int (*flush)(struct link *link, struct completion *completion);
     int (*atomic)(struct link *link, const struct atomic *atomic);
     bool (*has_atomic)(struct transport *transport, enum atomic_op op, sinew_type type);
+
+    /* Multicast. A packet is copied, and reaches `deliver` at the group's other members: perhaps
+     * never, twice or out of order. All members number this process `self`. Joining may wait for
+     * the fabric's manager, and may fail on some members only. Groups are left before `close`. */
+    int (*join)(struct transport *transport, uint64_t name, peer_id self,
+                struct multicast_group **group);
+    void (*leave)(struct multicast_group *group);
+    int (*multicast)(struct multicast_group *group, const struct packet *packet);
 
     /* Shared memory, for peers that can map it. `share` backs `bytes` more of this process's
      * segment with zeroed memory, for as long as the transport lives. `map` gives the start of the

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { NOBODY = 65534, EVERY_ACCESS = ACCESS_REMOTE_READ | ACCESS_REMOTE_WRITE };
+enum { NOBODY = 65534, MEMBERS = 4, EVERY_ACCESS = ACCESS_REMOTE_READ | ACCESS_REMOTE_WRITE };
 
 static void expect_message(const char *part)
 {
@@ -132,6 +132,7 @@ START_TEST(works_within_the_usual_limit_on_locked_memory)
 {
     limit_locked_memory(8 * MIB);
     struct node *node = nodes_open(1);
+    EXPECT(node->transport->device && *node->transport->device);
     for (int i = 0; i < 1000; i++) send_packet(node, node, node->transport->max_payload, 0);
     settle();
     const struct transport_ops *ops = node->transport->ops;
@@ -169,6 +170,63 @@ START_TEST(takes_turns_among_busy_peers)
         drive_all();
     }
     settle();
+}
+
+/* ---- Multicast ------------------------------------------------------------------------------- */
+
+static int heard[MAX_NODES];
+
+static bool hear(void *owner, peer_id from, const struct header *header, const void *payload,
+                 size_t bytes)
+{
+    EXPECT(from == 0 && bytes == header->value);
+    EXPECT_PATTERN(payload, bytes, header->tag);
+    ++*(int *)owner;
+    return true;
+}
+
+/* Repeats it, since it may be lost, until `listener` has heard it. */
+static void shout(struct transport **members, struct multicast_group *group, size_t bytes,
+                  int listener)
+{
+    char *payload = pattern_new(bytes + 1, bytes);
+    struct packet packet = {{.tag = bytes, .value = bytes}, payload, bytes, 0, NULL};
+    memset(heard, 0, sizeof heard);
+    for (int repeats = 0; !heard[listener]; repeats++) {
+        EXPECT(repeats < 100);
+        EXPECT_OK(members[0]->ops->multicast(group, &packet));
+        for (int64_t end = clock_now() + 50 * MILLISECOND; clock_now() < end;)
+            for (int i = 0; i < MEMBERS; i++) members[i]->ops->progress(members[i]);
+    }
+    free(payload);
+}
+
+START_TEST(multicast_reaches_the_other_members_only)
+{
+    struct settings settings;
+    struct transport *members[MEMBERS];
+    struct multicast_group *groups[MEMBERS];
+    EXPECT_OK(settings_load(NULL, &settings));
+    for (int i = 0; i < MEMBERS; i++) {
+        struct transport_params params = {.name = transport_name,
+                                          .settings = &settings,
+                                          .up.deliver = hear,
+                                          .owner = &heard[i],
+                                          .secret = JOB_SECRET,
+                                          .job_size = MEMBERS,
+                                          .host_size = 1};
+        EXPECT_OK(catalog_open(&params, &members[i]));
+        EXPECT_OK(members[i]->ops->join(members[i], i < 3 ? 7 : 8, i, &groups[i]));
+    }
+    shout(members, groups[0], 0, 1);
+    shout(members, groups[0], TRANSPORT_MULTICAST_MAX, 2);
+    members[2]->ops->leave(groups[2]);
+    shout(members, groups[0], 40, 1);
+    EXPECT(!heard[0] && !heard[2] && !heard[3]);
+    for (int i = 0; i < MEMBERS; i++) {
+        if (i != 2) members[i]->ops->leave(groups[i]);
+        members[i]->ops->close(members[i]);
+    }
 }
 
 /* ---- Rails, over the guest's link ------------------------------------------------------------ */
@@ -263,6 +321,7 @@ int main(void)
         return EXIT_FAILURE;
     }
     bool has_transfers = nodes->transport->ops->put != NULL;
+    bool has_multicast = nodes->transport->ops->join != NULL;
     nodes_close();
 
     Suite *suite = suite_create(transport_name);
@@ -272,6 +331,9 @@ int main(void)
     tcase_add_test(tests, works_within_the_usual_limit_on_locked_memory);
     tcase_add_test(tests, works_or_names_a_tiny_limit);
     tcase_add_test(tests, takes_turns_among_busy_peers);
+    if (has_multicast)
+        tcase_add_test(add_case(suite, "multicast", "link"),
+                       multicast_reaches_the_other_members_only);
     if (has_transfers) {
         tcase_add_test(tests, keeps_the_link_after_a_bad_transfer);
         tcase_add_test(tests, loses_only_the_peer_whose_key_was_revoked);

@@ -56,8 +56,8 @@ static int query(const struct quirks *quirks, struct fi_info **found)
                 FI_MAJOR(fi_version()), FI_MINOR(fi_version()), quirks->provider);
 }
 
-/* As the system knows it. A domain's name may have a suffix, as in rdmap0s6-rdm. */
-static const char *name_of(const struct fi_info *info)
+/* A domain's name may have a suffix, as in rdmap0s6-rdm. */
+const char *device_name(const struct fi_info *info)
 {
     bool named = info->nic && info->nic->device_attr && info->nic->device_attr->name;
     return named ? info->nic->device_attr->name : info->domain_attr->name;
@@ -66,7 +66,7 @@ static const char *name_of(const struct fi_info *info)
 static bool is_allowed(const struct quirks *quirks, const char *names, const struct fi_info *info)
 {
     if (quirks->connected && !address_is_usable(info)) return false;
-    return !*names || settings_list_has(names, name_of(info)) ||
+    return !*names || settings_list_has(names, device_name(info)) ||
            settings_list_has(names, info->domain_attr->name);
 }
 
@@ -92,7 +92,7 @@ int devices_find(const struct quirks *quirks, const struct settings *settings,
 
 static bool is_first_of_device(const struct fi_info *devices, const struct fi_info *info)
 {
-    while (strcmp(name_of(devices), name_of(info)) != 0) devices = devices->next;
+    while (strcmp(device_name(devices), device_name(info)) != 0) devices = devices->next;
     return devices == info;
 }
 
@@ -113,7 +113,7 @@ static struct fi_info *nearest_device(struct fi_info *devices, int host_rank)
     size_t count = 0;
     for (struct fi_info *info = devices; info && count < DEVICES_MAX; info = info->next) {
         if (!is_first_of_device(devices, info)) continue;
-        nics[count] = (struct nic){name_of(info), pci_address_of(info, pci[count], sizeof *pci),
+        nics[count] = (struct nic){device_name(info), pci_address_of(info, pci[count], sizeof *pci),
                                    .device = info};
         count++;
     }
@@ -177,6 +177,6 @@ void devices_list(const char *name, const struct settings *settings, transport_v
         visit(&(sinew_transport_info){.name = name, .problem = sinew_last_error()}, user);
     for (const struct fi_info *info = devices; info; info = info->next)
         if (is_first_of_device(devices, info))
-            visit(&(sinew_transport_info){.name = name, .device = name_of(info)}, user);
+            visit(&(sinew_transport_info){.name = name, .device = device_name(info)}, user);
     fi_freeinfo(devices);
 }

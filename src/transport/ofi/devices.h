@@ -13,5 +13,8 @@ int devices_find(const struct quirks *quirks, const struct settings *settings,
 int devices_choose(const struct quirks *quirks, const struct transport_params *params,
                    struct fi_info *devices, struct fi_info **chosen);
 
+/* As the system knows it. */
+const char *device_name(const struct fi_info *info);
+
 void devices_list(const char *name, const struct settings *settings, transport_visitor *visit,
                   void *user);

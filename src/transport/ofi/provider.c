@@ -174,6 +174,7 @@ static int describe_abilities(struct fabric *fabric)
     transport->max_transfer = min_size(largest, 1024 * MIB);
     transport->needs_local_region = fabric_has_mr_mode(fabric, FI_MR_LOCAL);
     transport->batches = true;
+    transport->device = device_name(info);
 
     if (fabric->quirks.connected) ops->attend = progress_attend_connections;
     if (direct_is_possible(info)) {

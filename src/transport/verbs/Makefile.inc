@@ -6,12 +6,16 @@ libsinew_verbs_la_SOURCES = \
     src/transport/verbs/batch.h \
     src/transport/verbs/buffers.c \
     src/transport/verbs/buffers.h \
+    src/transport/verbs/cm.c \
+    src/transport/verbs/cm.h \
     src/transport/verbs/dc.c \
     src/transport/verbs/endpoint.c \
     src/transport/verbs/endpoint.h \
     src/transport/verbs/flow.c \
     src/transport/verbs/flow.h \
     src/transport/verbs/kinds.h \
+    src/transport/verbs/multicast.c \
+    src/transport/verbs/multicast.h \
     src/transport/verbs/port.c \
     src/transport/verbs/port.h \
     src/transport/verbs/provider.c \

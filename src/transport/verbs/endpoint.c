@@ -52,6 +52,8 @@ int endpoint_open(const struct kind *kind, const struct transport_params *params
     endpoint->alarm = NEVER;
     endpoint->rail_count = port_count;
     for (int i = 0; i < port_count; i++) endpoint->rails[i].port = ports[i];
+    endpoint->transport.device = ports->context->device->name;
+    list_init(&endpoint->groups);
     list_init(&endpoint->halted_queues);
     batches_init(endpoint);
 

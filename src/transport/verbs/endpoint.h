@@ -81,6 +81,8 @@ struct endpoint {
     int64_t alarm;
     struct send_buffers send_buffers;
     struct receives receives;
+    struct sessions *sessions; /* NULL without a datagram queue pair */
+    struct list groups;        /* for multicast */
     struct list halted_queues;
     struct list held_batches;
     struct list sent_batches;

@@ -2,6 +2,7 @@
 #include "transport/verbs/rc.h"
 
 #include "transport/verbs/kinds.h"
+#include "transport/verbs/multicast.h"
 #include "transport/verbs/session.h"
 #include "util/error.h"
 
@@ -147,7 +148,7 @@ static void receive(struct endpoint *endpoint, const struct ibv_wc *arrival, con
 {
     if (likely(arrival->qp_num != endpoint->address.rails->qp_number))
         reliable_receive(endpoint, arrival, data);
-    else
+    else if (!multicast_receive(endpoint, arrival, data + GRH_BYTES))
         sessions_receive(&((struct rc *)endpoint)->sessions, arrival, data + GRH_BYTES);
 }
 
@@ -157,7 +158,7 @@ static void tick(struct endpoint *endpoint, int64_t now)
     reliable_tick(endpoint, now);
 }
 
-static const struct transport_ops ops = {RELIABLE_OPS, .close = close_rc,
+static const struct transport_ops ops = {RELIABLE_OPS, MULTICAST_OPS, .close = close_rc,
                                          .attend = endpoint_attend};
 
 const struct kind rc_kind = {.method = METHOD_RC,

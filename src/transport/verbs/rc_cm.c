@@ -3,15 +3,13 @@
  * Each direction has a connection of its own. So nobody has to yield when both sides begin at
  * once, and the side that connects is the first to send, as iWARP demands. The queue pairs are
  * ours, because librdmacm's would wait 655 ms whenever the receiver has no buffer. */
+#include "transport/verbs/cm.h"
 #include "transport/verbs/kinds.h"
 #include "transport/verbs/rc.h"
 #include "util/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <rdma/rdma_cma.h>
 #include <stdlib.h>
 
 enum { BACKLOG = 1024, RESOLVE_MS = 10000 };
@@ -229,44 +227,11 @@ static int attend(struct transport *transport)
     return happened + endpoint_attend(transport);
 }
 
-static bool binds_to_port(struct rc_cm *rc, const struct sockaddr *address)
-{
-    const struct port *port = &rc->reliable.endpoint.rails->port;
-    if (rdma_create_id(rc->channel, &rc->listener, NULL, RDMA_PS_TCP) != 0) return false;
-    struct rdma_cm_id *id = rc->listener;
-    if (rdma_bind_addr(id, (struct sockaddr *)address) == 0 && id->verbs &&
-        strcmp(id->verbs->device->name, port->context->device->name) == 0 &&
-        id->port_num == port->number)
-        return true;
-    rdma_destroy_id(id);
-    rc->listener = NULL;
-    return false;
-}
-
-/* The address inside the chosen GID, if that is RoCE v2's; else any of the port's. */
-static bool suits(const struct port *port, const struct ifaddrs *entry)
-{
-    if (!entry->ifa_addr || entry->ifa_flags & IFF_LOOPBACK) return false;
-    bool any = port->address.roce_version != 2;
-    const uint8_t *gid = port->address.gid;
-    if (entry->ifa_addr->sa_family == AF_INET)
-        return any || memcmp(&((struct sockaddr_in *)entry->ifa_addr)->sin_addr, gid + 12, 4) == 0;
-    const struct in6_addr *address = &((struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr;
-    return entry->ifa_addr->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(address) &&
-           (any || memcmp(address, gid, sizeof *address) == 0);
-}
-
 static int listen_on_port(struct rc_cm *rc)
 {
     struct endpoint *endpoint = &rc->reliable.endpoint;
-    struct ifaddrs *entries = NULL;
-    if (getifaddrs(&entries) != 0) return fail(SINEW_ERR_SYSTEM, "cannot list IP addresses: %m");
-    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
-        if (suits(&endpoint->rails->port, entry) && binds_to_port(rc, entry->ifa_addr)) break;
-    freeifaddrs(entries);
-    if (!rc->listener)
-        return fail(SINEW_ERR_UNSUPPORTED, "librdmacm needs an IP address on %s",
-                    endpoint->rails->port.name);
+    int result = cm_bind(&endpoint->rails->port, rc->channel, RDMA_PS_TCP, &rc->listener);
+    if (result != SINEW_OK) return result;
     if (rdma_listen(rc->listener, BACKLOG) != 0) return rail_fail(endpoint->rails, "listen");
     endpoint->address.listener = rc->listener->route.addr.src_sin6;
     return SINEW_OK;

@@ -70,6 +70,7 @@ static int make_ready(struct sessions *sessions)
 int sessions_open(struct sessions *sessions, const struct session_ops *ops,
                   struct endpoint *endpoint, uint32_t depth)
 {
+    endpoint->sessions = sessions;
     sessions->ops = ops;
     sessions->key = endpoint->params.secret & INT32_MAX; /* the top bit is privileged */
     list_init(&sessions->all);

@@ -2,6 +2,7 @@
 #include "transport/verbs/batch.h"
 #include "transport/verbs/flow.h"
 #include "transport/verbs/kinds.h"
+#include "transport/verbs/multicast.h"
 #include "util/error.h"
 
 #include <errno.h>
@@ -185,7 +186,7 @@ static void receive(struct endpoint *endpoint, const struct ibv_wc *arrival, con
     struct flow *flow = (struct flow *)conversation;
     if (likely(flow && header->token == flow->session.serial && flow->segment_bytes))
         flow_receive(flow, header, arrival->byte_len - GRH_BYTES - sizeof *header);
-    else
+    else if (!multicast_receive(endpoint, arrival, data + GRH_BYTES))
         sessions_receive(&ud->flows.sessions, arrival, data + GRH_BYTES);
 }
 
@@ -241,7 +242,8 @@ static void close_ud(struct transport *transport)
     endpoint_close(&ud->endpoint);
 }
 
-static const struct transport_ops ops = {.close = close_ud,
+static const struct transport_ops ops = {MULTICAST_OPS,
+                                         .close = close_ud,
                                          .connect = connect_ud,
                                          .disconnect = disconnect,
                                          .send = send_packet,

@@ -1,0 +1,14 @@
+/* Multicast groups, on the datagram queue pair that rc and ud have anyway. */
+#pragma once
+
+#include "transport/verbs/endpoint.h"
+
+#define MULTICAST_OPS .join = multicast_join, .leave = multicast_leave, .multicast = multicast_send
+
+int multicast_join(struct transport *transport, uint64_t name, peer_id self,
+                   struct multicast_group **joined);
+void multicast_leave(struct multicast_group *group);
+int multicast_send(struct multicast_group *group, const struct packet *packet);
+
+/* Takes a datagram after its GRH. False if it is not a multicast of this job. */
+bool multicast_receive(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data);
