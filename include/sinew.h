@@ -43,7 +43,9 @@ enum {
     SINEW_ERR_TRUNCATED = -9,    /* a message was larger than its receive buffer */
     SINEW_ERR_MISMATCH = -10,    /* ranks disagree on the arguments of a collective */
     SINEW_ERR_UNSUPPORTED = -11, /* not available in this build or on this machine */
-    SINEW_ERR_ACCESS = -12       /* a grant does not allow this, or has been revoked */
+    SINEW_ERR_ACCESS = -12,      /* a grant does not allow this, or has been revoked */
+    SINEW_ERR_CANCELLED = -13,   /* the operation was cancelled, and had no effect */
+    SINEW_ERR_ABORTED = -14      /* a rank has aborted the communicator */
 };
 
 /* A few words on a code. */
@@ -138,6 +140,11 @@ int sinew_wait(sinew_request **request, int timeout_ms);
 /* Waits for each of `requests`. Returns SINEW_ERR_TIMEOUT while any is unfinished, unless one has
  * failed: then it returns the first failure. `results`, which may be NULL, gets each one's code. */
 int sinew_wait_all(sinew_request **requests, size_t count, int *results, int timeout_ms);
+
+/* Asks a send or receive to end early, and never waits. The request must still be waited for: it
+ * gives SINEW_ERR_CANCELLED if its message was never matched, and otherwise finishes as usual, as
+ * all other operations do. `request` may be NULL. */
+int sinew_cancel(sinew_request *request);
 
 /* ---- Tagged messages ------------------------------------------------------------------------- */
 

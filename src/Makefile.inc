@@ -109,6 +109,8 @@ libinternal_la_SOURCES += \
     src/p2p/message.h \
     src/p2p/p2p.c \
     src/p2p/p2p.h \
+    src/p2p/pending.c \
+    src/p2p/pending.h \
     src/p2p/receive.c \
     src/p2p/receive.h \
     src/p2p/rma/access.c \

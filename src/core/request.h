@@ -4,8 +4,17 @@
 
 #include "core/service.h"
 
+/* What can be done with an operation while it waits. Either may be NULL. */
+struct request_ops {
+    /* May complete the request, now or later. */
+    void (*cancel)(sinew_request *request);
+    /* Puts what it is waiting for in sinew_last_error(). */
+    void (*explain)(const sinew_request *request);
+};
+
 struct sinew_request {
     struct context *context;
+    const struct request_ops *ops; /* may be NULL */
     struct pool *pool; /* that it returns to; NULL on a stack */
     /* For operations that the library starts for itself and never waits for. It reaps them. */
     void (*on_done)(sinew_request *request);
@@ -44,6 +53,12 @@ static inline int request_reap(sinew_request *request)
     if (unlikely(result != SINEW_OK)) request_report_failure(request);
     if (request->pool) pool_put(request->pool, request);
     return result;
+}
+
+/* Harmless if it is too late, or if the operation cannot be cancelled. */
+static inline void request_cancel(sinew_request *request)
+{
+    if (!request->done && request->ops && request->ops->cancel) request->ops->cancel(request);
 }
 
 /* False on a timeout. */

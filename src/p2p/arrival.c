@@ -1,6 +1,7 @@
 #include "p2p/arrival.h"
 
 #include "core/credit.h"
+#include "p2p/pending.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -16,7 +17,9 @@ static inline struct receive *take_receive(const struct envelope *envelope)
     struct match_entry *entry = match_find(receives, envelope->rank, envelope->tag);
     if (!entry) return NULL;
     match_remove(receives, entry);
-    return container_of(entry, struct receive, entry);
+    struct receive *receive = container_of(entry, struct receive, entry);
+    receive->comm = NULL;
+    return receive;
 }
 
 /* NULL for an arrival that is too large for one. */
@@ -116,6 +119,41 @@ void arrival_on_offer(struct peer *peer, const struct header *header, const void
         arrive_from_wire(peer, header, true, &offer, offer.bytes);
 }
 
+static bool is_offer_of(const struct arrival *arrival, const struct peer *peer, uint64_t send)
+{
+    return arrival->is_offer && arrival->peer == peer &&
+           ((const struct offer *)arrival->payload)->send == send;
+}
+
+/* From both ends, since sends tend to be cancelled in the order posted or in its reverse. */
+static struct arrival *find_offer(struct list *arrivals, const struct peer *peer, uint64_t send)
+{
+    for (struct list *ends[] = {arrivals->next, arrivals->prev}; ends[0] != arrivals;
+         ends[0] = ends[0]->next, ends[1] = ends[1]->prev)
+        for (size_t i = 0; i < COUNT_OF(ends); i++) {
+            struct arrival *arrival = container_of(ends[i], struct arrival, entry.link);
+            if (is_offer_of(arrival, peer, send)) return arrival;
+        }
+    return NULL;
+}
+
+void arrival_on_retract(struct peer *peer, const struct header *header, const void *payload,
+                        size_t bytes)
+{
+    (void)payload, (void)bytes;
+    sinew_comm *comm = comm_of_route(peer, header->route);
+    enum traffic_class traffic = route_class(header->route);
+    struct match_queue *arrivals = comm ? &comm->matchers[traffic].arrivals : NULL;
+    struct arrival *arrival = comm ? find_offer(&arrivals->entries, peer, header->tag) : NULL;
+    if (!arrival) return;
+    match_remove(arrivals, &arrival->entry);
+    discard(peer->context, arrival);
+    struct pull answer = {.is_last = true, .is_retracted = true};
+    outbox_notify(peer, (struct header){route_make(PACKET_PULL, 0), header->tag, 0}, &answer,
+                  sizeof answer);
+    credit_return(peer, traffic, credit_cost(0));
+}
+
 /* A rank finishes its collectives before it starts to close. */
 static bool has_fallen_silent(const struct peer *peer, enum traffic_class traffic)
 {
@@ -161,6 +199,8 @@ void arrival_expect(struct receive *receive, const struct envelope *envelope)
     struct arrival *arrival = NULL;
     int result = find(envelope, &arrival);
     if (result == SINEW_ERR_TIMEOUT) {
+        receive->request.ops = &pending_receive_ops;
+        receive->comm = envelope->comm;
         match_append(&matcher->receives, &receive->entry, envelope->rank, envelope->tag);
     } else if (likely(arrival)) {
         struct envelope found = {envelope->comm, envelope->traffic, arrival->entry.source,

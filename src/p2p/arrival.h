@@ -49,6 +49,7 @@ int arrival_of_whole(const struct envelope *envelope, struct peer *peer, const v
 
 packet_handler arrival_on_eager;
 packet_handler arrival_on_offer;
+packet_handler arrival_on_retract;
 
 /* Fails the receives that `peer`, in its new state, will never match. */
 void arrivals_abandon(sinew_comm *comm, struct peer *peer);

@@ -43,8 +43,9 @@ struct pull {
     uint64_t receive; /* the receiver's handle */
     uint64_t offset;
     uint64_t bytes;
-    uint32_t is_direct; /* else in packets */
-    uint32_t is_last;
+    uint16_t is_direct; /* else in packets */
+    uint16_t is_last;
+    uint32_t is_retracted; /* answers a PACKET_RETRACT: the message was never matched */
 };
 
 /* A context's messages in flight. */

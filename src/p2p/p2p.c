@@ -43,6 +43,7 @@ int p2p_open(struct context *context)
     context->handlers[PACKET_DATA] = receive_on_data;
     context->handlers[PACKET_INVITE] = send_on_invite;
     context->handlers[PACKET_COPIED] = receive_on_copied;
+    context->handlers[PACKET_RETRACT] = arrival_on_retract;
     context->handlers[PACKET_ACTIVE] = active_on_eager;
     context->handlers[PACKET_ACTIVE_OFFER] = active_on_offer;
     context->p2p = p2p;

@@ -30,12 +30,14 @@ struct receive {
     struct outgoing get;
 
     struct match_entry entry;
+    sinew_comm *comm; /* while it is in that one's matcher, and else NULL */
 };
 
 /* `receive->request` is initialised. Takes over `sink`. */
 static inline void receive_init(struct receive *receive, struct buffer sink, sinew_status *status,
                                 void **allocation)
 {
+    receive->comm = NULL;
     receive->sink = sink;
     receive->status = status;
     receive->allocation = allocation;

@@ -2,6 +2,7 @@
 
 #include "p2p/arrival.h"
 #include "p2p/mapped.h"
+#include "p2p/pending.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -93,6 +94,7 @@ static int push_offer(struct send *send, struct peer *peer)
     struct handles *offered = &p2p_of(send)->offered;
     int answer = handles_add(offered, send, &send->handle);
     if (answer != SINEW_OK) return answer;
+    send->is_retracted = false;
     struct offer offer = {.bytes = send->source.bytes, .send = send->handle};
     offer.way = choose_way(send, &offer);
     struct packet packet = {
@@ -187,11 +189,16 @@ static struct send *find_pulled(struct peer *peer, uint64_t handle, const struct
     return NULL;
 }
 
+static int fail_cancelled(void)
+{
+    return fail(SINEW_ERR_CANCELLED, "the send was cancelled");
+}
+
 static void answer_pull(struct send *send, const struct pull *pull)
 {
     send->pull = *pull;
     if (pull->bytes) submit(send, QUEUE_BULK, pull->is_direct ? push_direct : push_packets);
-    if (pull->is_last) close_offer(send, SINEW_OK);
+    if (pull->is_last) close_offer(send, pull->is_retracted ? fail_cancelled() : SINEW_OK);
 }
 
 void send_on_pull(struct peer *peer, const struct header *header, const void *payload, size_t bytes)
@@ -212,6 +219,24 @@ void send_on_invite(struct peer *peer, const struct header *header, const void *
     if (mapped_accept(peer, &invitation, &send->source) || invitation.ticket)
         invitation.pull.bytes = 0;
     answer_pull(send, &invitation.pull);
+}
+
+static bool is_unannounced(const struct send *send)
+{
+    return send->is_queued && send->outgoing.push == push_message;
+}
+
+/* Only the receiver can tell whether an offer has been matched. */
+void send_cancel(struct send *send)
+{
+    if (is_unannounced(send)) {
+        list_remove(&send->outgoing.link);
+        settle(&send->outgoing, fail_cancelled());
+    } else if (send->is_offered && !send->is_retracted) {
+        send->is_retracted = true;
+        uint64_t route = send->header.route - route_kind(send->header.route) + PACKET_RETRACT;
+        outbox_notify(send->peer, (struct header){route, send->handle, 0}, NULL, 0);
+    }
 }
 
 void sends_abandon(struct peer *peer)
@@ -247,6 +272,7 @@ void send_start(struct send *send, const struct envelope *envelope, struct buffe
     if (envelope->rank == comm->rank) {
         result = send_to_self(envelope, &send->source);
     } else if (likely(send->peer = peer_get(comm->context, comm_member(comm, envelope->rank)))) {
+        send->request.ops = &pending_send_ops;
         send->header = send_header(envelope);
         send->flags = in_burst ? PACKET_MORE : 0;
         send->is_offered = false;

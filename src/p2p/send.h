@@ -18,6 +18,7 @@ struct send {
     unsigned holds;  /* the outbox, the provider and an open offer each hold it unfinished */
     bool is_offered; /* and the receiver may pull more */
     bool is_queued;
+    bool is_retracted;
     uint64_t handle;
     struct pin *pin;
     struct pull pull; /* what is left of the latest */
@@ -61,6 +62,8 @@ static ALWAYS_INLINE bool send_at_once(const struct envelope *envelope, const vo
 /* `send->request` is initialised, and may complete before this returns. Takes over `source`. */
 void send_start(struct send *send, const struct envelope *envelope, struct buffer source,
                 bool in_burst);
+
+void send_cancel(struct send *send);
 
 packet_handler send_on_pull;
 packet_handler send_on_invite;

@@ -47,6 +47,8 @@ const char *sinew_strerror(int code)
         [-SINEW_ERR_MISMATCH] = "ranks disagree",
         [-SINEW_ERR_UNSUPPORTED] = "not supported",
         [-SINEW_ERR_ACCESS] = "access refused",
+        [-SINEW_ERR_CANCELLED] = "cancelled",
+        [-SINEW_ERR_ABORTED] = "communicator aborted",
     };
     return code <= 0 && code > -(int)COUNT_OF(texts) ? texts[-code] : "unknown error code";
 }
