@@ -17,6 +17,7 @@ struct handler {
 struct letter {
     struct list link;
     sinew_comm *comm; /* NULL once it has been freed */
+    struct letter *next_blocker;
     int source;
     uint32_t id;
     size_t header_bytes;
@@ -34,6 +35,9 @@ struct mailbox {
     struct context *context;
     struct peer *peer; /* NULL for this rank itself */
     struct list letters;
+    struct list parked;      /* those that lack a handler, and their communicators' later ones */
+    struct letter *blockers; /* the first of each communicator among them */
+    bool should_unpark;
     bool is_fetching;
     struct iovec sink[2];
     struct receive receive;
@@ -83,7 +87,8 @@ static void finish_first(struct mailbox *mailbox)
     struct letter *letter = list_first(&mailbox->letters, struct letter, link);
     if (mailbox->peer) credit_return(mailbox->peer, CLASS_ACTIVE, letter->cost);
     discard(mailbox->context->p2p->active, letter);
-    if (!list_empty(&mailbox->letters)) callback_schedule(mailbox->context, &mailbox->callback);
+    if (!list_empty(&mailbox->letters) || mailbox->should_unpark)
+        callback_schedule(mailbox->context, &mailbox->callback);
 }
 
 static void on_fetched(sinew_request *request)
@@ -121,9 +126,44 @@ static void fetch(struct mailbox *mailbox, struct letter *letter)
     receive_offer(receive, mailbox->peer, &offer);
 }
 
+/* Sets the letter aside if it cannot run yet, so that other communicators' can. */
+static bool park(struct mailbox *mailbox, struct letter *letter)
+{
+    const sinew_comm *comm = letter->comm;
+    const struct letter *blocker = mailbox->blockers;
+    while (blocker && blocker->comm != comm) blocker = blocker->next_blocker;
+    if (!blocker) {
+        if (likely(letter->id < comm->handler_count && comm->handlers[letter->id].run))
+            return false;
+        letter->next_blocker = mailbox->blockers;
+        mailbox->blockers = letter;
+    }
+    list_remove(&letter->link);
+    list_append(&mailbox->parked, &letter->link);
+    callback_schedule(mailbox->context, &mailbox->callback);
+    return true;
+}
+
+static void unpark(struct mailbox *mailbox)
+{
+    struct list *first = mailbox->letters.next;
+    list_for_each (item, &mailbox->parked) list_append(first, item);
+    list_init(&mailbox->parked);
+    mailbox->blockers = NULL;
+    mailbox->should_unpark = false;
+}
+
+/* Not at once, because the first letter may be in use. */
+static void unpark_soon(struct mailbox *mailbox)
+{
+    mailbox->should_unpark = true;
+    callback_schedule(mailbox->context, &mailbox->callback);
+}
+
 static void open_first(struct callback *callback)
 {
     struct mailbox *mailbox = container_of(callback, struct mailbox, callback);
+    if (unlikely(mailbox->should_unpark) && !mailbox->is_fetching) unpark(mailbox);
     if (list_empty(&mailbox->letters) || mailbox->is_fetching) return;
     struct letter *letter = list_first(&mailbox->letters, struct letter, link);
     sinew_comm *comm = letter->comm;
@@ -132,7 +172,7 @@ static void open_first(struct callback *callback)
         finish_first(mailbox);
         return;
     }
-    if (letter->id >= comm->handler_count || !comm->handlers[letter->id].run) return;
+    if (park(mailbox, letter)) return;
     if (!letter->data) {
         fetch(mailbox, letter);
         return;
@@ -164,6 +204,7 @@ static struct mailbox *mailbox_of(struct context *context, struct peer *peer)
     *mailbox = (struct mailbox){.sender = sender, .context = context, .peer = peer};
     callback_init(&mailbox->callback, open_first);
     list_init(&mailbox->letters);
+    list_init(&mailbox->parked);
     if (ranges_insert(&active->mailboxes, &mailbox->sender) == SINEW_OK) return mailbox;
     free(mailbox);
     return NULL;
@@ -231,17 +272,22 @@ void active_on_offer(struct peer *peer, const struct header *header, const void 
     if (offer_parse(peer, &offer, payload, bytes)) arrive(peer, header, NULL, &offer);
 }
 
+static void disown(struct list *letters, const sinew_comm *comm)
+{
+    list_for_each (item, letters) {
+        struct letter *letter = container_of(item, struct letter, link);
+        if (letter->comm == comm) letter->comm = NULL;
+    }
+}
+
 void active_forget(const sinew_comm *comm)
 {
     const struct active *active = comm->context->p2p->active;
     for (size_t i = 0; active && i < active->mailboxes.count; i++) {
         struct mailbox *mailbox = mailbox_at(active, i);
-        list_for_each (item, &mailbox->letters) {
-            struct letter *letter = container_of(item, struct letter, link);
-            if (letter->comm != comm) continue;
-            letter->comm = NULL;
-            callback_schedule(comm->context, &mailbox->callback);
-        }
+        disown(&mailbox->letters, comm);
+        disown(&mailbox->parked, comm);
+        unpark_soon(mailbox);
     }
 }
 
@@ -251,6 +297,7 @@ void active_close(struct context *context)
     if (!active) return;
     for (size_t i = 0; i < active->mailboxes.count; i++) {
         struct mailbox *mailbox = mailbox_at(active, i);
+        unpark(mailbox);
         list_for_each (item, &mailbox->letters)
             discard(active, container_of(item, struct letter, link));
         free(mailbox);
@@ -279,7 +326,7 @@ static int set_handler(sinew_comm *comm, uint32_t id, struct handler handler)
     comm->handlers[id] = handler;
     const struct active *active = comm->context->p2p->active;
     for (size_t i = 0; active && i < active->mailboxes.count; i++)
-        callback_schedule(comm->context, &mailbox_at(active, i)->callback);
+        unpark_soon(mailbox_at(active, i));
     return SINEW_OK;
 }
 

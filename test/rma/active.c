@@ -79,6 +79,27 @@ ON_RANKS(messages_wait_for_their_handler_and_block_nothing_else)
     free(counts);
 }
 
+ON_RANKS(a_missing_handler_holds_up_no_other_communicator)
+{
+    sinew_comm *library = NULL;
+    EXPECT_OK(sinew_comm_dup(world, &library));
+    int *late = allocate(ranks * sizeof *late), *prompt = allocate(ranks * sizeof *prompt);
+    EXPECT_OK(sinew_set_handler(library, COUNT, on_count, prompt));
+    EXPECT_OK(sinew_set_handler(world, COUNT, on_count, late));
+    EXPECT_OK(sinew_set_handler(world, LATE, NULL, NULL));
+    MEET();
+    for (int i = 0; i < 3; i++) {
+        EXPECT_OK(sinew_send_active(world, next, i ? COUNT : LATE, &i, sizeof i, NULL, 0, NULL));
+        EXPECT_OK(sinew_send_active(library, next, COUNT, &i, sizeof i, NULL, 0, NULL));
+    }
+    while (prompt[previous] < 3) EXPECT_OK(sinew_progress(library, SINEW_FOREVER));
+    EXPECT_EQUAL(late[previous], 0);
+    EXPECT_OK(sinew_set_handler(world, LATE, on_count, late));
+    while (late[previous] < 3) EXPECT_OK(sinew_progress(world, SINEW_FOREVER));
+    EXPECT_OK(sinew_comm_free(library));
+    free(late), free(prompt);
+}
+
 ON_RANKS(refuses_bad_active_messages)
 {
     EXPECT_ERROR(sinew_set_handler(world, LATE + 1, on_count, NULL), SINEW_ERR_ARGUMENT, "4096");
