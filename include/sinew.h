@@ -72,6 +72,11 @@ typedef int sinew_allgather_function(const void *mine, void *all, size_t bytes, 
 int sinew_config_set_allgather(sinew_config *config, int rank, int size,
                                sinew_allgather_function *allgather, void *user);
 
+/* The same through `comm`, whose ranks then get a context with settings of its own, such as a
+ * service level or a traffic class. Its sinew_init() and sinew_finalize() are collectives on
+ * `comm`. */
+int sinew_config_set_comm(sinew_config *config, sinew_comm *comm);
+
 /* Keeps another library moving: a thread whose wait in Sinew drags on calls `idle` again and again
  * instead of sleeping. It runs without Sinew's locks, and must not block. */
 int sinew_config_set_idle(sinew_config *config, void (*idle)(void *user), void *user);

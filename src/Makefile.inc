@@ -81,6 +81,7 @@ libinternal_la_SOURCES += \
     src/job/job.c \
     src/job/layers.c \
     src/job/layers.h \
+    src/job/nested.c \
     src/job/roll.c \
     src/job/roll.h \
     src/job/routes.c \

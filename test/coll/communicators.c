@@ -125,6 +125,24 @@ ON_RANKS(drops_what_is_sent_to_a_freed_communicator)
     EXPECT_OK(sinew_finalize(other));
 }
 
+ON_RANKS(a_part_gets_a_context_of_its_own)
+{
+    sinew_comm *part = NULL, *own = NULL;
+    sinew_config *config = NULL;
+    EXPECT_OK(sinew_comm_split(world, rank % 2, -rank, &part));
+    EXPECT_OK(sinew_config_create(&config));
+    EXPECT_ERROR(sinew_config_set_comm(config, NULL), SINEW_ERR_ARGUMENT, "communicator");
+    EXPECT_OK(sinew_config_set_comm(config, part));
+    EXPECT_OK(sinew_init(config, &own));
+    sinew_config_free(config);
+    EXPECT(sinew_rank(own) == sinew_rank(part) && sinew_size(own) == sinew_size(part));
+    int first = rank;
+    EXPECT_OK(sinew_bcast(own, &first, sizeof first, 0, NULL));
+    EXPECT_EQUAL(first, ranks - 1 - (ranks - 1 - rank) % 2);
+    EXPECT_OK(sinew_finalize(own));
+    EXPECT_OK(sinew_comm_free(part));
+}
+
 ON_RANKS(refuses_bad_arguments)
 {
     sinew_comm *made = NULL;

@@ -22,7 +22,7 @@ test_verbs_addressing_LDADD = libtopo.la $(VERBS_TEST_LIBS)
 test_verbs_addressing_LDFLAGS = -no-install
 
 # The rest need a device, so scripts/test-verbs runs them.
-check_PROGRAMS += test/verbs/provider test/verbs/computing test/verbs/dc-double
+check_PROGRAMS += test/verbs/provider test/verbs/computing test/verbs/classes test/verbs/dc-double
 test_verbs_provider_SOURCES = test/verbs/provider_test.c test/transport/rig.c
 test_verbs_provider_CFLAGS = $(TEST_FLAGS)
 test_verbs_provider_LDADD = $(VERBS_TEST_LIBS)
@@ -32,6 +32,11 @@ test_verbs_computing_SOURCES = test/verbs/computing_test.c
 test_verbs_computing_CFLAGS = $(TEST_FLAGS)
 test_verbs_computing_LDADD = $(RANKS_TEST_LIBS)
 test_verbs_computing_LDFLAGS = -no-install
+
+test_verbs_classes_SOURCES = test/verbs/classes_test.c
+test_verbs_classes_CFLAGS = $(TEST_FLAGS)
+test_verbs_classes_LDADD = $(RANKS_TEST_LIBS)
+test_verbs_classes_LDFLAGS = -no-install
 
 test_verbs_dc_double_SOURCES = test/verbs/dc_double_test.c $(PORT_FILES)
 test_verbs_dc_double_CFLAGS = $(VERBS_TEST_FLAGS)
