@@ -44,6 +44,7 @@ include test/launch/Makefile.inc
 include test/transport/Makefile.inc
 include test/coll/Makefile.inc
 include test/mem/Makefile.inc
+include test/embed/Makefile.inc
 include test/rma/Makefile.inc
 include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc

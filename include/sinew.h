@@ -26,6 +26,7 @@ extern "C" {
 typedef struct sinew_config sinew_config;
 typedef struct sinew_comm sinew_comm;
 typedef struct sinew_request sinew_request;
+typedef struct sinew_queue sinew_queue;
 typedef struct sinew_window sinew_window;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
@@ -150,6 +151,48 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
  * gives SINEW_ERR_CANCELLED if its message was never matched, and otherwise finishes as usual, as
  * all other operations do. `request` may be NULL. */
 int sinew_cancel(sinew_request *request);
+/* Waits for one of `requests`, and treats it as sinew_wait() does. `*index` is its place, or `count`
+ * after a timeout and when all are NULL. The first of those that have finished is taken. */
+int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int timeout_ms);
+
+/* ---- Completion queues ----------------------------------------------------------------------- */
+
+/* A queue takes requests from any communicators and contexts, and gives one event for each. */
+int sinew_queue_create(sinew_queue **queue);
+
+/* Fails while an operation is unfinished. Events that were not taken are dropped. */
+int sinew_queue_free(sinew_queue *queue);
+
+typedef struct {
+    uint64_t value;
+    int result; /* SINEW_ERR_CANCELLED also if its context ended first */
+    uint64_t reserved[2];
+} sinew_event;
+
+/* Takes over the request and sets it to NULL. One that is NULL already counts as finished. */
+int sinew_queue_add(sinew_queue *queue, sinew_request **request, uint64_t value);
+
+/* The same, but sinew_queue_wait() passes the event to `callback`, with no lock held. A callback may
+ * post operations, but must not wait. */
+typedef void sinew_callback(const sinew_event *event, void *user);
+int sinew_queue_add_callback(sinew_queue *queue, sinew_request **request, uint64_t value,
+                             sinew_callback *callback, void *user);
+
+/* Has the queue advance the communicator's context and run its handlers, as adding a request does.
+ */
+int sinew_queue_attach(sinew_queue *queue, sinew_comm *comm);
+
+/* Takes events in the order of finishing. `*count` may be 0 where callbacks or handlers are used. A
+ * failed event comes alone, and sinew_last_error() then names its cause. */
+int sinew_queue_wait(sinew_queue *queue, sinew_event *events, size_t capacity, size_t *count,
+                     int timeout_ms);
+
+/* Cancels, as sinew_cancel() does, each unfinished operation with this value. There may be none. */
+int sinew_queue_cancel(sinew_queue *queue, uint64_t value);
+
+/* Gives a descriptor, for epoll or poll, that is readable whenever sinew_queue_wait() should be
+ * called with a timeout of 0. It stays the queue's: do not read or close it. */
+int sinew_queue_descriptor(sinew_queue *queue);
 
 /* ---- Tagged messages ------------------------------------------------------------------------- */
 

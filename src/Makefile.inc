@@ -68,12 +68,17 @@ libinternal_la_SOURCES += \
     src/core/packet.h \
     src/core/peer.c \
     src/core/peer.h \
+    src/core/poller.c \
+    src/core/poller.h \
     src/core/progress.c \
     src/core/progress.h \
+    src/core/queue.c \
+    src/core/queue.h \
     src/core/request.c \
     src/core/request.h \
     src/core/service.c \
     src/core/service.h \
+    src/core/wait.c \
     src/job/agree.c \
     src/job/agree.h \
     src/job/convene.c \

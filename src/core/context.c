@@ -1,6 +1,8 @@
 #include "core/context.h"
 
 #include "core/outbox.h"
+#include "core/poller.h"
+#include "core/queue.h"
 #include "core/request.h"
 #include "core/service.h"
 #include "util/error.h"
@@ -59,6 +61,7 @@ void context_disconnect(struct context *context)
     memory_close(&context->memory);
     close_route(&context->network);
     close_route(&context->shm);
+    queues_abandon(context);
 }
 
 void context_destroy(struct context *context)
@@ -78,7 +81,8 @@ void context_destroy(struct context *context)
 
 void context_rouse(struct context *context)
 {
-    if (context->idleness.service_sleeps) service_rouse(context);
+    if (context->idleness.dormant & DORMANT_SERVICE) service_rouse(context);
+    if (context->idleness.dormant & DORMANT_POLLER) pollers_rouse(context);
     if (!context->idleness.sleepers) return;
     if (!context->idleness.roused) eventfd_write(context->idleness.alarm, 1);
     context->idleness.roused = true;

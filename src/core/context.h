@@ -41,13 +41,15 @@ struct route {
     char name[TRANSPORT_NAME_MAX];
 };
 
+enum { DORMANT_SERVICE = 1, DORMANT_POLLER = 2 };
+
 /* What waiting has learnt about the machine, and who sleeps. */
 struct idleness {
     bool crowded; /* other processes want this core */
     unsigned yields;
     long switches;
     int sleepers;
-    int service_sleeps;
+    int dormant; /* who has armed the transports, and left */
     bool roused;
     int alarm; /* an eventfd that ends the sleepers' sleep */
 };
@@ -76,6 +78,8 @@ struct context {
     int64_t next_attendance;
     struct idleness idleness;
     struct service *service;
+    struct list seats;  /* at pollers */
+    struct list queued; /* the unfinished operations that queues hold */
     void *calling_thread; /* the one that is running callbacks, if any */
 
     enum peer_state state; /* what the peers are told of this process */
@@ -118,6 +122,12 @@ void context_destroy(struct context *context);
 
 COLD void context_rouse(struct context *context);
 
+/* A call may have finished a sleeper's operation, or left it work to do. */
+static inline void context_rouse_any(struct context *context)
+{
+    if (unlikely(context->idleness.sleepers | context->idleness.dormant)) context_rouse(context);
+}
+
 /* Bracket every call of the API. */
 static inline void context_enter(struct context *context)
 {
@@ -126,8 +136,6 @@ static inline void context_enter(struct context *context)
 
 static inline void context_leave(struct context *context)
 {
-    /* This call may have finished a sleeper's operation, or left it work to do. */
-    if (unlikely(context->idleness.sleepers | context->idleness.service_sleeps))
-        context_rouse(context);
+    context_rouse_any(context);
     lock_release(&context->lock);
 }

@@ -10,6 +10,7 @@ enum {
     SPINS = 256,
     /* Polling a network can take a hundred times as long as polling memory. */
     SPINS_WITH_NETWORK = 16,
+    SPINS_AMONG_CONTEXTS = 64,
     YIELDS_PER_SURVEY = 64,
     YIELDS_BEFORE_CLOCK = 8,
     YIELDS_BEFORE_HOOK = 16,
@@ -17,7 +18,6 @@ enum {
     YIELDS_BEFORE_SLEEP = 64,
 };
 
-#define TIME_BEFORE_SLEEP (2 * MILLISECOND)
 #define LONGEST_NAP (100 * MILLISECOND)
 #define LONGEST_UNWATCHED_NAP (10 * MILLISECOND)
 
@@ -32,15 +32,32 @@ static void survey_core(struct idleness *idleness)
     idleness->switches = usage.ru_nivcsw;
 }
 
-static void yield(struct context *context)
+void idle_yield(struct idleness *idleness, struct lock *lock)
 {
-    lock_release(&context->lock);
+    lock_release(lock);
     sched_yield();
-    lock_acquire(&context->lock);
-    survey_core(&context->idleness);
+    lock_acquire(lock);
+    survey_core(idleness);
 }
 
-static COLD void run_hook(struct context *context)
+static void yield(struct context *context)
+{
+    idle_yield(&context->idleness, &context->lock);
+}
+
+static bool spin(const struct idleness *idleness, struct lock *lock, unsigned *spins, unsigned most)
+{
+    if ((*spins)++ >= most || idleness->crowded || lock_is_wanted(lock)) return false;
+    cpu_relax();
+    return true;
+}
+
+void idle_awake(struct idleness *idleness, struct lock *lock, unsigned *spins)
+{
+    if (!spin(idleness, lock, spins, SPINS_AMONG_CONTEXTS)) idle_yield(idleness, lock);
+}
+
+void idle_run_hook(struct context *context)
 {
     const struct hooks *hooks = &context->settings.hooks;
     context_leave(context);
@@ -105,12 +122,9 @@ static void nap(struct context *context, struct idle_spell *spell, int64_t deadl
 void idle(struct context *context, struct idle_spell *spell, int64_t deadline)
 {
     unsigned spins = context->network.transport ? SPINS_WITH_NETWORK : SPINS;
-    if (spell->spins++ < spins && !context->idleness.crowded && !lock_is_wanted(&context->lock)) {
-        cpu_relax();
-        return;
-    }
+    if (spin(&context->idleness, &context->lock, &spell->spins, spins)) return;
     if (unlikely(context->settings.hooks.idle) && spell->yields >= YIELDS_BEFORE_HOOK)
-        run_hook(context);
+        idle_run_hook(context);
     else if (spell->yields++ < YIELDS_BEFORE_SLEEP || spell->now - spell->start < TIME_BEFORE_SLEEP)
         yield(context);
     else

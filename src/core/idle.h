@@ -2,8 +2,11 @@
 #pragma once
 
 #include "core/context.h"
+#include "util/clock.h"
 
 #include <poll.h>
+
+#define TIME_BEFORE_SLEEP (2 * MILLISECOND)
 
 /* A run of turns in which nothing happened. Starts zeroed. */
 struct idle_spell {
@@ -17,6 +20,11 @@ struct idle_spell {
 /* Passes a little time, and at most until `deadline`, with the lock released if another thread
  * wants it. */
 void idle(struct context *context, struct idle_spell *spell, int64_t deadline);
+
+/* Its parts, for a waiter that has a lock and a way to sleep of its own. */
+void idle_awake(struct idleness *idleness, struct lock *lock, unsigned *spins);
+void idle_yield(struct idleness *idleness, struct lock *lock);
+COLD void idle_run_hook(struct context *context);
 
 enum { IDLE_WATCHES = 2 };
 

@@ -13,12 +13,12 @@ struct request_ops {
 };
 
 struct sinew_request {
+    void *user; /* first, so that reaping overwrites nothing else */
+    /* For operations that nobody waits for, such as those of a queue. It may reap them. */
+    void (*on_done)(sinew_request *request);
     struct context *context;
     const struct request_ops *ops; /* may be NULL */
-    struct pool *pool; /* that it returns to; NULL on a stack */
-    /* For operations that the library starts for itself and never waits for. It reaps them. */
-    void (*on_done)(sinew_request *request);
-    void *user;
+    struct pool *pool;             /* that it returns to; NULL on a stack */
     struct failure *failure;
     int result;
     bool done;

@@ -91,8 +91,11 @@ static bool visit(struct service *service, struct rest *rest)
 
     /* A sleeping waiter watches the transports itself. */
     *rest = unwatched_rest(NEVER);
+    int64_t last_event = service->last_event;
+    context->idleness.dormant &= ~DORMANT_SERVICE;
     bool sleeps = !service->holds || context->idleness.sleepers || serve(service, rest);
-    context->idleness.service_sleeps = sleeps && service->holds;
+    if (service->last_event != last_event) context_rouse_any(context);
+    if (sleeps && service->holds) context->idleness.dormant |= DORMANT_SERVICE;
     has_taken_turns(service);
 
     lock->streak = 0;
@@ -147,7 +150,7 @@ int service_hold(struct context *context)
     int result = start(context);
     if (result != SINEW_OK || context->service->holds++ > 0) return result;
     context->service->urgent = true;
-    context->idleness.service_sleeps = true; /* so that leaving the library wakes it */
+    context->idleness.dormant |= DORMANT_SERVICE; /* so that leaving the library wakes it */
     return SINEW_OK;
 }
 
@@ -175,7 +178,7 @@ int service_hold_near_network(struct context *context)
 
 void service_rouse(struct context *context)
 {
-    context->idleness.service_sleeps = false;
+    context->idleness.dormant &= ~DORMANT_SERVICE;
     if (context->service->holds) eventfd_write(context->service->alarm, 1);
 }
 
@@ -186,8 +189,10 @@ void service_stop(struct context *context)
     service->stopping = true;
     eventfd_write(service->alarm, 1);
     pthread_join(service->thread, NULL);
+    lock_acquire(&context->lock); /* a queue may still be polling */
+    context->service = NULL;
+    context->idleness.dormant &= ~DORMANT_SERVICE;
+    lock_release(&context->lock);
     close(service->alarm);
     free(service);
-    context->service = NULL;
-    context->idleness.service_sleeps = false;
 }

@@ -3,6 +3,7 @@
 #include "coll/alltoall/alltoall.h"
 #include "coll/host/lease.h"
 #include "core/progress.h"
+#include "core/queue.h"
 #include "core/service.h"
 #include "job/convene.h"
 #include "job/layers.h"
@@ -32,6 +33,7 @@ static void take_apart(struct context *context)
     char text[ERROR_TEXT_MAX];
     memcpy(text, sinew_last_error(), sizeof text);
     service_stop(context);
+    queues_leave(context);
     rma_close(context);
     list_for_each (item, &context->comms) layers_detach(container_of(item, sinew_comm, link));
     context_disconnect(context);
