@@ -168,6 +168,8 @@ libinternal_la_SOURCES += \
     src/util/handles.c \
     src/util/handles.h \
     src/util/hash.h \
+    src/util/hmac.c \
+    src/util/hmac.h \
     src/util/list.h \
     src/util/lock.c \
     src/util/lock.h \

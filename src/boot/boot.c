@@ -4,6 +4,7 @@
 #include "boot/caller.h"
 #include "boot/launcher.h"
 #include "boot/pmi_wire.h"
+#include "boot/star.h"
 #include "util/error.h"
 #include "util/module.h"
 
@@ -151,7 +152,7 @@ static int check_alone(void)
 {
     static const char slurm[] = "use srun --mpi=pmix or --mpi=pmi2";
     static const char pals[] = "use mpiexec --pmi=pmix";
-    static const char other[] = "use a launcher that offers PMI-1 or PMIx";
+    static const char other[] = "use a launcher that offers PMI-1 or PMIx, or SINEW_JOIN_ADDRESS";
     /* Not SLURM_NTASKS, which a batch script's own commands see too. */
     static const struct {
         const char *variable;
@@ -173,21 +174,33 @@ static int check_alone(void)
         if (pmi_number(secure_getenv(signs[i].variable), &value) && value > signs[i].when_alone)
             return fail(SINEW_ERR_LAUNCHER,
                         "this is one of several tasks (%s=%d), but their launcher offers no way to "
-                        "join them: %s (or sinew-run -n 1, to run each alone)",
+                        "join them: %s (or SINEW_SIZE=1, to run each alone)",
                         signs[i].variable, value, signs[i].remedy);
     }
     return SINEW_OK;
 }
 
+static struct boot alone = {
+    .size = 1, .allgather = alone_allgather, .barrier = alone_barrier, .leave = alone_leave};
+
+static int join_meeting(const struct settings *settings, struct boot **boot)
+{
+    struct meeting meeting;
+    int result = meeting_describe(settings, &meeting);
+    if (result == SINEW_OK && meeting.size > 1) return star_join(&meeting, boot);
+    if (result == SINEW_OK) *boot = &alone;
+    return result;
+}
+
 int boot_join(const struct settings *settings, struct boot **boot)
 {
-    static struct boot alone = {
-        .size = 1, .allgather = alone_allgather, .barrier = alone_barrier, .leave = alone_leave};
     *boot = NULL;
     if (settings->hooks.allgather) return caller_join(&settings->hooks, boot);
+    if (meeting_is_demanded(settings)) return join_meeting(settings, boot);
     bool offers_pmi = secure_getenv("PMI_FD") || secure_getenv("PMI_PORT");
     if (offers_pmi || secure_getenv("PMIX_RANK") || atomic_load(&session.owner))
         return join_session(settings, !offers_pmi, boot);
+    if (meeting_is_offered()) return join_meeting(settings, boot);
     int result = check_alone();
     if (result == SINEW_OK) *boot = &alone;
     return result;

@@ -1,19 +1,17 @@
 /* The PMI-1 client: sinew-run, Hydra and Slurm's pmi2 plugin all serve it. */
 #include "boot/launcher.h"
 #include "boot/pmi_wire.h"
+#include "boot/stream.h"
+#include "util/clock.h"
 #include "util/error.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <netdb.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     KEY_MAX = 48,
@@ -33,11 +31,6 @@ static struct {
 
 /* ---- Requests and replies -------------------------------------------------------------------- */
 
-static void wait_for_socket(short event)
-{
-    poll(&(struct pollfd){.fd = pmi.channel.fd, .events = event}, 1, -1);
-}
-
 static PRINTF_LIKE(1) int request(const char *format, ...)
 {
     static char line[PMI_LINE_MAX + 1];
@@ -45,16 +38,9 @@ static PRINTF_LIKE(1) int request(const char *format, ...)
     va_start(arguments, format);
     size_t length = (size_t)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    for (size_t done = 0; done < length;) {
-        ssize_t sent = send(pmi.channel.fd, line + done, length - done, MSG_NOSIGNAL);
-        if (sent >= 0)
-            done += (size_t)sent;
-        else if (errno == EAGAIN || errno == EINTR)
-            wait_for_socket(POLLOUT);
-        else
-            return fail(SINEW_ERR_LAUNCHER, "cannot write to the launcher: %m");
-    }
-    return SINEW_OK;
+    if (stream_write(pmi.channel.fd, line, length, &(struct patience){.deadline = NEVER}))
+        return SINEW_OK;
+    return fail(SINEW_ERR_LAUNCHER, "cannot write to the launcher: %m");
 }
 
 static int fail_refused(const char *expected)
@@ -74,7 +60,7 @@ static int expect_while(const char *expected, void (*meanwhile)(void *user), voi
         if (meanwhile)
             meanwhile(user);
         else
-            wait_for_socket(POLLIN);
+            poll(&(struct pollfd){.fd = pmi.channel.fd, .events = POLLIN}, 1, -1);
     if (outcome == PMI_CLOSED) return fail(SINEW_ERR_LAUNCHER, "the launcher has hung up");
     if (outcome == PMI_MALFORMED || !pmi_is(&pmi.reply, expected))
         return fail(SINEW_ERR_LAUNCHER, "the launcher's answer is not PMI-1's %s", expected);
@@ -121,27 +107,12 @@ static int adopt_descriptor(void)
 
 static int dial(const char *address)
 {
-    const char *colon = strrchr(address, ':');
-    if (!colon) return fail(SINEW_ERR_LAUNCHER, "PMI_PORT is \"%.100s\", not HOST:PORT", address);
-    char host[NI_MAXHOST];
-    snprintf(host, sizeof host, "%.*s", (int)(colon - address), address);
-    struct addrinfo *found = NULL;
-    int code = getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (code != 0)
-        return fail(SINEW_ERR_LAUNCHER, "cannot find the launcher at %.100s: %s", address,
-                    gai_strerror(code));
-    int result = SINEW_ERR_LAUNCHER;
-    for (const struct addrinfo *at = found; at && result != SINEW_OK; at = at->ai_next) {
-        pmi.channel.fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (pmi.channel.fd >= 0 && connect(pmi.channel.fd, at->ai_addr, at->ai_addrlen) == 0) {
-            result = SINEW_OK;
-        } else {
-            result = fail(SINEW_ERR_LAUNCHER, "cannot reach the launcher at %.100s: %m", address);
-            close(pmi.channel.fd);
-        }
-    }
-    freeaddrinfo(found);
-    return result;
+    struct endpoint endpoint;
+    if (!endpoint_parse(address, &endpoint))
+        return fail(SINEW_ERR_LAUNCHER, "PMI_PORT is \"%.100s\", not HOST:PORT", address);
+    if (stream_dial(&endpoint, NEVER, &pmi.channel.fd) == SINEW_OK) return SINEW_OK;
+    return fail(SINEW_ERR_LAUNCHER, "cannot reach the launcher at %.100s: %s", address,
+                sinew_last_error());
 }
 
 static int connect_to_port(const char *address)

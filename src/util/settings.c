@@ -32,6 +32,15 @@ static bool read_digits(const char *text, unsigned long long *number, char **res
     return isdigit((unsigned char)*text) && errno == 0;
 }
 
+/* Secrets come from files, with or without the last newline. */
+static const char *parse_secret(const char *text, void *value)
+{
+    const char *expected = parse_text(text, value);
+    char *end = expected ? value : strchr(value, '\0');
+    while (end > (char *)value && isspace((unsigned char)end[-1])) *--end = '\0';
+    return expected;
+}
+
 static const char *parse_size(const char *text, void *value)
 {
     static const char *const units[][3] = {
@@ -103,13 +112,18 @@ static const char *text_of(const sinew_config *config, const struct row *row)
     return text && *text ? text : row->fallback;
 }
 
+static const char *shown(const struct row *row, const char *text)
+{
+    return row->parse == parse_secret && *text ? "(hidden)" : text;
+}
+
 static int store(const struct row *row, const char *text, struct settings *settings)
 {
     char variable[NAME_MAX_BYTES];
     const char *expected = row->parse(text, (char *)settings + row->offset);
     if (!expected) return SINEW_OK;
     return fail(SINEW_ERR_SETTING, "%s cannot be \"%.100s\": the setting %s takes %s",
-                variable_of(row, variable), text, row->name, expected);
+                variable_of(row, variable), shown(row, text), row->name, expected);
 }
 
 static size_t edit_distance(const char *known, const char *given, size_t given_length)
@@ -219,7 +233,7 @@ int sinew_list_settings(const sinew_config *config,
     if (!visit) return fail(SINEW_ERR_ARGUMENT, "visit is NULL");
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         visit(&(sinew_setting_info){.name = row->name,
-                                    .value = text_of(config, row),
+                                    .value = shown(row, text_of(config, row)),
                                     .default_value = row->fallback,
                                     .help = row->help},
               user);

@@ -8,6 +8,7 @@
 enum { SETTING_TEXT_MAX = 1024 };
 
 typedef char setting_text[SETTING_TEXT_MAX];
+typedef setting_text setting_secret; /* never shown */
 typedef size_t setting_size;
 typedef int setting_number;
 typedef bool setting_flag;

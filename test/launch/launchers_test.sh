@@ -77,6 +77,8 @@ test_tasks_that_cannot_join_are_an_error() {
     has err 'srun --mpi=pmix'
     PALS_RANKID=1 expect 1 member
     has err PALS_RANKID=1
+    SINEW_SIZE=1 PALS_RANKID=1 expect 0 member
+    all_ranks_report 1
 }
 
 test_a_batch_scripts_command_is_alone() {
@@ -90,6 +92,7 @@ test_pmix_without_its_module_is_an_error() {
 }
 
 test_sinew_run_inside_another_launcher() {
+    export TORCHELASTIC_RUN_ID=none
     PMIX_RANK=5 SLURM_STEP_NUM_TASKS=8 expect 0 sinew-run -n 1 sinew-run -n 2 member
     all_ranks_report 2
 }

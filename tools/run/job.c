@@ -63,6 +63,7 @@ static _Noreturn void become_rank(const struct supervisor *supervisor, int rank,
     set_variable("PMI_FD", pmi_socket);
     set_variable("PMI_RANK", rank);
     set_variable("PMI_SIZE", job->size);
+    unsetenv("TORCHELASTIC_RUN_ID"); /* or the ranks would join an outer torchrun's job */
     setrlimit(RLIMIT_NOFILE, &job->file_limit);
     sigprocmask(SIG_SETMASK, &job->signal_mask, NULL);
 

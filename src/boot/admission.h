@@ -1,0 +1,12 @@
+/* How the ranks of a meeting connect to rank 0. Each end proves the secret over both ends' random
+ * numbers, so nothing on the wire reveals it or serves twice. */
+#pragma once
+
+#include "boot/meeting.h"
+
+/* For rank 0: waits for all the others. `sockets`, by rank, starts as -1 throughout, and holds
+ * those admitted even after a failure. Place 0 then has the one that caused it, if any. */
+int admission_host(const struct meeting *meeting, int *sockets);
+
+/* For the others: calls until rank 0 is there. */
+int admission_seek(const struct meeting *meeting, int *fd);
