@@ -7,13 +7,14 @@
 struct machine {
     const char *name;
     const char *transport; /* what the library is told that the network is */
-    size_t max_payload;
+    size_t max_payload; /* as the shipped provider has it */
+    size_t packet;      /* what software cuts a message into; 0 where the adapter does that */
 
     double latency;     /* from one adapter to another */
     double gap;         /* the least time that a message occupies an adapter */
     double nic_rate;    /* of a host's adapter, each way */
     double link_rate;   /* from one rank to one other */
-    double send;        /* processor time for each message sent, */
+    double send;        /* processor time for each message or packet sent, */
     double receive;     /* for each received, */
     double poll;        /* for each look at the network, */
     double kernel_byte; /* and for each byte at either end, where a kernel carries them */

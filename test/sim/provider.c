@@ -127,10 +127,17 @@ static void transfer_arrives(void *subject)
     EXPECT_THAT(false, "no receive awaits a direct transfer from rank %u", item->from);
 }
 
+static void spend_on_message(double per_packet, size_t bytes)
+{
+    const struct machine *machine = sim.machine;
+    size_t packets = machine->packet ? 1 + bytes / machine->packet : 1;
+    rank_spend(per_packet * (double)packets + machine->kernel_byte * (double)bytes);
+}
+
 static void transmit(struct link *link, struct item *item)
 {
     size_t bytes = sizeof item->header + item->bytes;
-    rank_spend(sim.machine->send + sim.machine->kernel_byte * (double)bytes);
+    spend_on_message(sim.machine->send, item->bytes);
     job_usage()->messages++;
     job_usage()->bytes += bytes;
     wire_send_over_network(wire_of(link), &item->parcel, bytes);
@@ -212,7 +219,7 @@ static bool hand_up(struct endpoint *endpoint, const struct item *item)
     if (endpoint->is_shm)
         rank_spend(SHM_RECEIVE + machine->hop * (item->bytes > SHM_INLINE ? 2 : 1));
     else if (item->is_packet || item->bytes)
-        rank_spend(machine->receive + machine->kernel_byte * (double)item->bytes);
+        spend_on_message(machine->receive, item->bytes);
     if (item->is_packet)
         return endpoint->up.deliver(endpoint->owner, item->from, &item->header, item->payload,
                                     item->bytes);
