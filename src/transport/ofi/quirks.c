@@ -9,8 +9,9 @@
 #define ANY_PROVIDER "ofi:"
 
 static const struct quirks table[] = {
-    /* The fabric efa-direct has no tags and small messages. */
-    {"efa", .fabric = "efa", .max_payload = 8 * KIB, .shares_out_devices = true,
+    /* The fabric efa-direct has no tags and small messages. The other sends up to 64 KiB without a
+     * handshake, which here would cost as long as 500 KB take on the wire. */
+    {"efa", .fabric = "efa", .max_payload = 32 * KIB, .shares_out_devices = true,
      .aborts_without_events = true},
     {"cxi", .max_payload = 16 * KIB, .shares_out_devices = true,
      .refusal_advice = "Slingshot needs a VNI and a service from the launcher, in SLINGSHOT_VNIS, "
