@@ -1,3 +1,5 @@
+EXTRA_DIST += bench/simulated-choice
+
 if HAVE_CHECK
 # The library's own sources once more, with the simulator's hooks.
 check_LIBRARIES = test/sim/libhooked.a test/sim/libsimulator.a

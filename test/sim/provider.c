@@ -15,9 +15,6 @@
 #define SYSTEM_CALL 1000.0
 #define KERNEL_COPY_SLOWDOWN 2
 
-/* A network sends a larger payload from the user's buffer, if it may. */
-#define COPY_MAX (8 * KIB)
-
 /* Lives until the job ends, as do its links, since parcels may be under way when it closes. */
 struct endpoint {
     struct transport transport;
@@ -171,7 +168,8 @@ static int send_packet(struct link *link, struct packet *packet)
     struct item *item = item_new(outgoing(link, packet_arrives, packet->bytes), packet->bytes);
     item->is_packet = true;
     item->header = packet->header;
-    bool lends = !is_shm && packet->completion && (item->bytes > COPY_MAX || disorder_strikes(2));
+    bool lends = !is_shm && packet->completion &&
+                 (item->bytes > sim.machine->copy_max || disorder_strikes(2));
     if (lends) {
         item->lent = (void *)packet->payload;
         item->completion = packet->completion;

@@ -21,7 +21,8 @@ static const char usage[] =
     "  --bytes N,...      sizes of the largest block (16)\n"
     "  --call NAME        alltoallv, in_place, exchange or exchange_sparse (alltoallv)\n"
     "  --reply NAME       none, replace or sum: what follows each exchange (none)\n"
-    "  --rounds N         timed calls, after one that is not timed (2)\n"
+    "  --rounds N         timed calls (2)\n"
+    "  --warm-ups N       calls before those (4)\n"
     "  --settings TEXT    further settings, as \"NAME=VALUE NAME=VALUE\"\n"
     "  --disorder         delay messages, completions and ranks at random\n"
     "  --seed N           for the sizes, the placement and the disorder (1)\n"
@@ -118,6 +119,9 @@ static void take_option(struct options *options, int letter, const char *name, c
     case 'r':
         trial->rounds = (int)parse_number(name, value, 1, 100);
         break;
+    case 'w':
+        trial->warm_ups = (int)parse_number(name, value, 0, 100);
+        break;
     case 's':
         trial->job.settings = value;
         break;
@@ -150,27 +154,22 @@ static void print_trials(const struct trial *trial, char *const *algorithms, int
 int main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"ranks", required_argument, NULL, 'n'},
-        {"per-host", required_argument, NULL, 'p'},
-        {"unequal", no_argument, NULL, 'u'},
-        {"shuffled", no_argument, NULL, 'x'},
-        {"machine", required_argument, NULL, 'm'},
-        {"load", required_argument, NULL, 'l'},
-        {"bytes", required_argument, NULL, 'b'},
-        {"call", required_argument, NULL, 'c'},
-        {"rounds", required_argument, NULL, 'r'},
-        {"settings", required_argument, NULL, 's'},
-        {"disorder", no_argument, NULL, 'd'},
-        {"seed", required_argument, NULL, 'e'},
-        {"reply", required_argument, NULL, 'a'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"ranks", required_argument, NULL, 'n'},    {"per-host", required_argument, NULL, 'p'},
+        {"unequal", no_argument, NULL, 'u'},        {"shuffled", no_argument, NULL, 'x'},
+        {"machine", required_argument, NULL, 'm'},  {"load", required_argument, NULL, 'l'},
+        {"bytes", required_argument, NULL, 'b'},    {"call", required_argument, NULL, 'c'},
+        {"rounds", required_argument, NULL, 'r'},   {"warm-ups", required_argument, NULL, 'w'},
+        {"settings", required_argument, NULL, 's'}, {"disorder", no_argument, NULL, 'd'},
+        {"seed", required_argument, NULL, 'e'},     {"reply", required_argument, NULL, 'a'},
+        {"help", no_argument, NULL, 'h'},           {0},
     };
     testing_report = report;
-    struct options options = {
-        .trial = {.job = {*machine_named("infiniband"), .seed = 1}, .per_host = 32, .rounds = 2},
-        .ranks = {3, {64, 256, 1024}},
-        .bytes = {1, {16}}};
+    struct options options = {.trial = {.job = {*machine_named("infiniband"), .seed = 1},
+                                        .per_host = 32,
+                                        .warm_ups = 4,
+                                        .rounds = 2},
+                              .ranks = {3, {64, 256, 1024}},
+                              .bytes = {1, {16}}};
     for (int letter = 0, index = 0; (letter = getopt_long(argc, argv, "", known, &index)) != -1;)
         take_option(&options, letter, known[index].name, optarg);
     EXPECT_THAT(options.trial.reply == REPLY_NONE || options.trial.call >= CALL_EXCHANGE,

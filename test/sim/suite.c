@@ -117,6 +117,7 @@ static struct trial disorderly(int size, int per_host, enum load load, size_t by
                           .is_shuffled = true,
                           .load = load,
                           .bytes = bytes,
+                          .warm_ups = 1,
                           .rounds = 2};
     trial.job.is_disorderly = true;
     trial.job.seed = seed;
@@ -190,9 +191,13 @@ END_TEST
 START_TEST(the_sparse_exchange_sends_to_neighbours_only)
 {
     for (int size = 32; size <= 512; size *= 4) {
-        struct trial trial = {
-            job_of("infiniband", size), .per_host = 4, .call = CALL_EXCHANGE_SPARSE,
-            .load = LOAD_SPARSE,        .bytes = 64,   .rounds = 2};
+        struct trial trial = {job_of("infiniband", size),
+                              .per_host = 4,
+                              .call = CALL_EXCHANGE_SPARSE,
+                              .load = LOAD_SPARSE,
+                              .bytes = 64,
+                              .warm_ups = 1,
+                              .rounds = 2};
         /* For each of about three: a letter, a receipt and two greetings. Then the barrier. */
         ck_assert_double_le(trial_run(&trial, "auto").messages, 4 * 3.5 + log2(size));
     }

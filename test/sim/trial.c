@@ -198,11 +198,11 @@ static void run_rank(sinew_comm *world, void *user)
     int rounds = run->trial->rounds;
     if (usage->memory > outcome->idle_memory) outcome->idle_memory = usage->memory;
     usage->peak_memory = usage->memory;
-    run_round(&round);
+    while (round.number < run->trial->warm_ups) run_round(&round);
 
     double start = job_meet(world);
     usage->messages = usage->bytes = 0;
-    while (round.number <= rounds) run_round(&round);
+    for (int i = 0; i < rounds; i++) run_round(&round);
     outcome->time = fmax(outcome->time, (job_time() - start) / rounds);
     job_meet(world);
     outcome->messages += (double)usage->messages / rounds / round.size;

@@ -27,7 +27,8 @@ struct trial {
     enum reply reply;
     enum load load;
     size_t bytes;
-    int rounds; /* each with other sizes and data, back to back, after one that is not timed */
+    int warm_ups; /* rounds that are not timed, in which peers connect and credits settle */
+    int rounds;   /* each with other sizes and data, back to back */
 };
 
 struct outcome {
