@@ -8,7 +8,7 @@ struct machine {
     const char *name;
     const char *transport; /* what the library is told that the network is */
     size_t max_payload;    /* as the shipped provider has it */
-    size_t packet;         /* what software cuts a message into; 0 where the adapter does that */
+    size_t packet;         /* what software cuts a payload into; 0 where the adapter does that */
     size_t copy_max;       /* a larger payload is sent from the user's buffer, if it may be */
 
     double latency;     /* from one adapter to another */

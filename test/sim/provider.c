@@ -124,17 +124,17 @@ static void transfer_arrives(void *subject)
     EXPECT_THAT(false, "no receive awaits a direct transfer from rank %u", item->from);
 }
 
-static void spend_on_message(double per_packet, size_t bytes)
+static void spend_on_message(double per_packet, const struct item *item)
 {
     const struct machine *machine = sim.machine;
-    size_t packets = machine->packet ? 1 + bytes / machine->packet : 1;
-    rank_spend(per_packet * (double)packets + machine->kernel_byte * (double)bytes);
+    size_t packets = machine->packet && item->is_packet ? 1 + item->bytes / machine->packet : 1;
+    rank_spend(per_packet * (double)packets + machine->kernel_byte * (double)item->bytes);
 }
 
 static void transmit(struct link *link, struct item *item)
 {
     size_t bytes = sizeof item->header + item->bytes;
-    spend_on_message(sim.machine->send, item->bytes);
+    spend_on_message(sim.machine->send, item);
     job_usage()->messages++;
     job_usage()->bytes += bytes;
     wire_send_over_network(wire_of(link), &item->parcel, bytes);
@@ -217,7 +217,7 @@ static bool hand_up(struct endpoint *endpoint, const struct item *item)
     if (endpoint->is_shm)
         rank_spend(SHM_RECEIVE + machine->hop * (item->bytes > SHM_INLINE ? 2 : 1));
     else if (item->is_packet || item->bytes)
-        spend_on_message(machine->receive, item->bytes);
+        spend_on_message(machine->receive, item);
     if (item->is_packet)
         return endpoint->up.deliver(endpoint->owner, item->from, &item->header, item->payload,
                                     item->bytes);
