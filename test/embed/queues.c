@@ -251,6 +251,7 @@ ON_RANKS(spans_contexts_and_outlives_them)
     expect_event(queue, 2, SINEW_OK);
     EXPECT_OK(sinew_finalize(other));
     expect_event(queue, 3, SINEW_ERR_CANCELLED);
+    EXPECT_OK(sinew_barrier(world, NULL));
     EXPECT_OK(sinew_send(world, next, 1, NULL, 0, NULL));
     expect_event(queue, 1, SINEW_OK);
     expect_empty_and_free(queue);
