@@ -7,6 +7,9 @@
 /* Between cores, where the data is seldom in the copier's own cache. */
 #define COPY_BYTES_PER_SECOND 12e9
 
+/* What a message costs besides where its receiver has to give up its core to wait for it. */
+#define SLEEP_AND_WAKE 10000
+
 /* Typical of each fabric's current generation. The last row serves for any other. */
 static const struct fabric {
     const char *names;
@@ -26,9 +29,11 @@ struct model model_of(const struct context *context)
     const struct fabric *fabric = fabrics;
     while (fabric < fabrics + COUNT_OF(fabrics) - 1 && !settings_list_has(fabric->names, name))
         fabric++;
+    double waking = context->crowding > 1 ? SLEEP_AND_WAKE : 0;
     return (struct model){
         .latency = settings->network_latency ? settings->network_latency : fabric->latency,
-        .overhead = settings->network_overhead ? settings->network_overhead : fabric->overhead,
+        .overhead =
+            settings->network_overhead ? settings->network_overhead : fabric->overhead + waking,
         .per_byte = 1e9 / (settings->network_bandwidth ? (double)settings->network_bandwidth
                                                        : fabric->bytes_per_second),
         .copy_per_byte = 1e9 / COPY_BYTES_PER_SECOND,

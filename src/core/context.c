@@ -28,6 +28,7 @@ int context_create(const struct settings *settings, peer_id self, peer_id peer_c
     context->settings = *settings;
     context->offers_thread = settings->progress_thread;
     context->self = self;
+    context->crowding = 1;
     context->peer_count = peer_count;
     memory_open(&context->memory);
     requests_open(context);

@@ -45,7 +45,9 @@ enum { DORMANT_SERVICE = 1, DORMANT_POLLER = 2 };
 
 /* What waiting has learnt about the machine, and who sleeps. */
 struct idleness {
-    bool crowded; /* other processes want this core */
+    bool crowded;        /* other processes want this core */
+    bool yields_in_vain; /* the scheduler does not let the host's ranks take turns that way */
+    unsigned spells;
     unsigned yields;
     long switches;
     int sleepers;
@@ -78,8 +80,8 @@ struct context {
     int64_t next_attendance;
     struct idleness idleness;
     struct service *service;
-    struct list seats;  /* at pollers */
-    struct list queued; /* the unfinished operations that queues hold */
+    struct list seats;    /* at pollers */
+    struct list queued;   /* the unfinished operations that queues hold */
     void *calling_thread; /* the one that is running callbacks, if any */
 
     enum peer_state state; /* what the peers are told of this process */
@@ -87,6 +89,7 @@ struct context {
     peer_id peer_count;
     peer_id lost_count;
     struct peer **peers; /* each NULL until first used */
+    int crowding;        /* the most ranks that any host has for each processor, rounded up */
     int *host_of;        /* by peer; hosts are numbered from 0 */
     struct comm_table comm_table;
     struct list comms;

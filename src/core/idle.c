@@ -16,8 +16,11 @@ enum {
     YIELDS_BEFORE_HOOK = 16,
     /* On a crowded core a yield can last a long time, yet costs less than a sleep and a wake. */
     YIELDS_BEFORE_SLEEP = 64,
+    /* Where yields are in vain, a few are still needed to notice that the crowd has gone. */
+    SPELLS_PER_VAIN_YIELD = 8,
 };
 
+#define SHORTEST_CROWDED_NAP (4 * MILLISECOND)
 #define LONGEST_NAP (100 * MILLISECOND)
 #define LONGEST_UNWATCHED_NAP (10 * MILLISECOND)
 
@@ -28,7 +31,8 @@ static void survey_core(struct idleness *idleness)
     struct rusage usage;
     if (++idleness->yields % YIELDS_PER_SURVEY != 0 || getrusage(RUSAGE_THREAD, &usage) != 0)
         return;
-    idleness->crowded = usage.ru_nivcsw - idleness->switches >= YIELDS_PER_SURVEY / 2;
+    long switches = usage.ru_nivcsw - idleness->switches;
+    idleness->crowded = switches >= YIELDS_PER_SURVEY / (idleness->crowded ? 8 : 2);
     idleness->switches = usage.ru_nivcsw;
 }
 
@@ -91,21 +95,27 @@ int64_t idle_arm(struct context *context, struct pollfd watches[IDLE_WATCHES])
 
 /* A nap lasts an eighth of the wait so far. That bounds the delay to whatever no descriptor
  * reports: room in a full queue, or a write to shared memory that crossed with the arming. */
-static void nap(struct context *context, struct idle_spell *spell, int64_t deadline)
+static void nap(struct context *context, struct idle_spell *spell, int64_t shortest,
+                int64_t deadline)
 {
     struct idleness *idleness = &context->idleness;
+    struct transport *shm = context->shm.transport;
+    /* Tasks poll shared memory themselves, so they get one more turn after its arming. */
+    if (shm && !spell->armed && !list_empty(&context->tasks)) {
+        spell->armed = shm->ops->arm(shm);
+        if (!spell->armed) yield(context);
+        return;
+    }
+    spell->armed = false;
     struct pollfd watches[1 + IDLE_WATCHES] = {{.fd = idleness->alarm, .events = POLLIN}};
     int64_t longest = idle_arm(context, watches + 1);
-    bool quiet = longest > 0;
-    /* Tasks poll shared memory themselves, so they get one more turn after the arming. */
-    spell->armed = quiet && !spell->armed;
-    if (spell->armed) return;
-    if (!quiet || idleness->roused) {
+    if (!longest || idleness->roused) {
         yield(context);
         return;
     }
 
     int64_t length = (spell->now - spell->start) / 8;
+    if (length < shortest) length = shortest;
     if (length > longest) length = longest;
     if (length > deadline - spell->now) length = deadline > spell->now ? deadline - spell->now : 0;
     idleness->sleepers++;
@@ -116,21 +126,62 @@ static void nap(struct context *context, struct idle_spell *spell, int64_t deadl
         eventfd_read(idleness->alarm, &(eventfd_t){0});
         idleness->roused = false;
     }
-    context->next_attendance = 0;
+    if (watches[1].revents) context->next_attendance = 0;
+}
+
+static void read_clock(struct idle_spell *spell)
+{
+    spell->now = clock_now();
+    if (!spell->start) spell->start = spell->now;
+}
+
+/* A first nap for a task that needs only its neighbours, at a fraction of the cost. Nothing else
+ * ends it early, but the service thread goes on with whatever else is under way. */
+static void doze(struct context *context, struct idle_spell *spell)
+{
+    struct transport *shm = context->shm.transport;
+    if (!spell->armed) {
+        spell->armed = shm->ops->prepare_to_doze(shm);
+        return;
+    }
+    spell->armed = false;
+    lock_release(&context->lock);
+    shm->ops->doze(shm, SHORTEST_CROWDED_NAP);
+    lock_acquire(&context->lock);
+    spell->has_dozed = true;
+}
+
+static bool should_sleep_at_once(struct context *context, const struct idle_spell *spell)
+{
+    struct idleness *idleness = &context->idleness;
+    if (context->settings.hooks.idle && spell->now - spell->start >= SHORTEST_CROWDED_NAP)
+        return false;
+    /* Nothing would wake a rank that waits for room in a queue. */
+    if (!list_empty(&context->backlogged)) return false;
+    /* A collective keeps all ranks busy, though yields cannot show it while they sleep. */
+    if (context->crowding > 1 && !list_empty(&context->tasks)) return true;
+    return idleness->crowded &&
+           (spell->now || spell->yields || ++idleness->spells % SPELLS_PER_VAIN_YIELD);
 }
 
 void idle(struct context *context, struct idle_spell *spell, int64_t deadline)
 {
     unsigned spins = context->network.transport ? SPINS_WITH_NETWORK : SPINS;
+    if (unlikely(context->idleness.yields_in_vain) && should_sleep_at_once(context, spell)) {
+        read_clock(spell);
+        if (context->waits_on_host && !spell->has_dozed && deadline == NEVER)
+            doze(context, spell);
+        else
+            nap(context, spell, SHORTEST_CROWDED_NAP, deadline);
+        return;
+    }
     if (spin(&context->idleness, &context->lock, &spell->spins, spins)) return;
     if (unlikely(context->settings.hooks.idle) && spell->yields >= YIELDS_BEFORE_HOOK)
         idle_run_hook(context);
     else if (spell->yields++ < YIELDS_BEFORE_SLEEP || spell->now - spell->start < TIME_BEFORE_SLEEP)
         yield(context);
     else
-        nap(context, spell, deadline);
+        nap(context, spell, 0, deadline);
     /* After a switch even the clock's pages are cold, and most waits end at the first yield. */
-    if (spell->yields < YIELDS_BEFORE_CLOCK) return;
-    spell->now = clock_now();
-    if (!spell->start) spell->start = spell->now;
+    if (spell->yields >= YIELDS_BEFORE_CLOCK) read_clock(spell);
 }

@@ -15,6 +15,7 @@ struct idle_spell {
     int64_t start;
     int64_t now; /* 0 until it has lasted long enough to need the clock */
     bool armed;
+    bool has_dozed;
 };
 
 /* Passes a little time, and at most until `deadline`, with the lock released if another thread

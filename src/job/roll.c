@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@ struct card {
     uint64_t shared_settings;
     uint64_t secret;
     uint64_t budget;
+    int32_t scheduling_group;
+    int32_t processors;
 };
 
 /* FNV-1a. */
@@ -25,6 +28,23 @@ static uint64_t hash(uint64_t state, const void *data, size_t bytes)
     for (size_t i = 0; i < bytes; i++)
         state = (state ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
     return state;
+}
+
+/* Leaves `line` empty if there is none. */
+static void read_line(const char *path, char *line, int size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(line, size, file)) *line = '\0';
+    if (file) fclose(file);
+}
+
+/* Linux can make a scheduling group of each session, and Hydra gives each rank a session. A yield
+ * gives way only inside a group. */
+static int identify_scheduling_group(void)
+{
+    char enabled[2];
+    read_line("/proc/sys/kernel/sched_autogroup_enabled", enabled, sizeof enabled);
+    return *enabled == '1' ? getsid(0) : 0;
 }
 
 /* Ranks can hand each other memory if they have a name, a kernel, a network namespace and a user in
@@ -39,9 +59,7 @@ static uint64_t identify_host(const struct settings *settings)
     } facts;
     memset(&facts, 0, sizeof facts);
     uname(&facts.machine);
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (file && !fgets(facts.boot_id, sizeof facts.boot_id, file)) facts.boot_id[0] = '\0';
-    if (file) fclose(file);
+    read_line("/proc/sys/kernel/random/boot_id", facts.boot_id, sizeof facts.boot_id);
     struct stat network;
     if (stat("/proc/self/ns/net", &network) == 0) facts.network = network.st_ino;
     facts.user = geteuid();
@@ -62,6 +80,8 @@ static int fill_card(const struct settings *settings, const struct transport_cho
     card->shared_settings = hash(hash(card->shared_settings, numbers, sizeof numbers),
                                  settings->alltoallv, strlen(settings->alltoallv));
     card->budget = settings->receive_budget;
+    card->scheduling_group = identify_scheduling_group();
+    card->processors = get_nprocs();
     if (getentropy(&card->secret, sizeof card->secret) == 0) return SINEW_OK;
     return fail(SINEW_ERR_SYSTEM, "cannot draw the job's secret: %m");
 }
@@ -81,8 +101,11 @@ static int number_hosts(struct context *context, struct card *cards, bool shm)
     if (!order) return fail_memory("the table of ranks");
     for (int rank = 0; rank < size; rank++) order[rank] = rank;
     qsort_r(order, size, sizeof *order, by_host, cards);
-    for (int i = 1, host = 0; i < size; i++) {
-        host += !shm || cards[order[i]].host != cards[order[i - 1]].host;
+    for (int i = 1, host = 0, first = 0; i < size; i++) {
+        if (cards[order[i]].host != cards[order[first]].host) first = i;
+        int crowding = (i - first) / cards[order[i]].processors + 1;
+        if (crowding > context->crowding) context->crowding = crowding;
+        host += !shm || first == i;
         context->host_of[order[i]] = host;
     }
     free(order);
@@ -107,8 +130,10 @@ int roll_call(struct boot *boot, int result, struct context *context,
                           "SINEW_SCRATCH_LIMIT or one of SINEW_NETWORK_*",
                           rank);
         budget = min_size(budget, cards[rank].budget);
-        roll->host_size += cards[rank].host == own.host;
-        roll->host_rank += cards[rank].host == own.host && rank < boot->rank;
+        if (cards[rank].host != own.host) continue;
+        roll->host_size++;
+        roll->host_rank += rank < boot->rank;
+        context->idleness.yields_in_vain |= cards[rank].scheduling_group != own.scheduling_group;
     }
     credits_open(context, budget);
     if (result == SINEW_OK) result = number_hosts(context, cards, choices->shm);

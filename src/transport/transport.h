@@ -206,6 +206,10 @@ struct transport_ops {
     char *(*map)(struct link *link);
     void (*wake)(struct link *link);
     void (*wake_all)(struct transport *transport);
+    /* A cheap sleep that only a wake or a packet ends. The first is false if there is work; the
+     * caller then checks what it waits for, and calls the second without the lock. */
+    bool (*prepare_to_doze)(struct transport *transport);
+    void (*doze)(struct transport *transport, int64_t nanoseconds);
     /* Copies from an address in the peer's process. False if the kernel refuses. */
     bool (*read_private)(struct link *link, void *to, uint64_t from, size_t bytes);
 

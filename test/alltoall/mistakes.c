@@ -24,7 +24,7 @@ ON_RANKS(refuses_bad_exchanges)
         REFUSED(sinew_alltoall(NULL, data, more, 1, NULL), "NULL");
         REFUSED(sinew_alltoall(world, NULL, more, 1, NULL), "NULL");
         REFUSED(sinew_alltoall(world, data, NULL, 1, NULL), "NULL");
-        REFUSED(sinew_alltoall(world, data, more, SIZE_MAX / 2 + 1, NULL), "memory");
+        REFUSED(sinew_alltoall(world, data, more, SIZE_MAX / 2 + 1, NULL), "cannot be");
 
         REFUSED(sinew_exchange(NULL, data, eight, NULL, &inbox, NULL), "NULL");
         REFUSED(sinew_exchange(world, NULL, eight, NULL, &inbox, NULL), "NULL");

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <time.h>
 
 static inline int sim_clock(struct timespec *now)
@@ -24,6 +25,9 @@ static inline int sim_clock(struct timespec *now)
 
 /* No rank sleeps on a descriptor, and thousands would exceed the usual limit. */
 #define eventfd(value, flags) INT_MAX
+
+/* Each rank has a core. */
+#define get_nprocs() INT_MAX
 
 #undef memcpy
 #undef memmove

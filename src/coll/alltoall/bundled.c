@@ -6,23 +6,25 @@
  * 3. Each rank reads its own entries from the couriers' arenas, and from its neighbours' bundles
  *    for their own host.
  *
+ * All of it takes one round of the board, so a rank that is no courier waits just once.
+ *
  * A bundle is the end of each receiver's run as a 32-bit offset, and then the runs. A section has a
  * budget, beyond which blocks go direct, so that everything fits the arenas under any skew. */
 #include "coll/alltoall/manifest.h"
 #include "coll/model.h"
 #include "coll/router.h"
 
-/* An arena begins with one of these for each distance round the ring of hosts. */
+/* A rank's half of its arena holds a report, the sections and then the bundles. */
+struct report {
+    _Alignas(CACHE_LINE) atomic_uint is_final; /* its bundles are all there; stored last */
+    uint32_t has_direct_block;
+    int32_t failed_rank; /* -1, or where a failure began that cost it a bundle */
+};
+
+/* Sections and bundles each begin with one of these for each distance round the ring of hosts. */
 struct extent {
     uint32_t offset;
     uint32_t bytes;
-};
-
-/* What a rank tells its neighbours after each of its two writes. */
-struct notice {
-    uint64_t arena; /* an offset in its segment; 0 if there was no notice */
-    uint32_t has_direct_block;
-    int32_t failed_rank; /* -1, or where a failure began that cost it a bundle */
 };
 
 struct courier {
@@ -39,12 +41,17 @@ struct bundled {
     int own_count;     /* those that this rank plays */
     struct courier *own;
 
-    enum { SHARING_SECTIONS, ROUTING, SHARING_BUNDLES } phase;
-    struct notice notice;
-    struct notice *notices; /* by place in the host, like the next two */
-    const char **arenas;
+    size_t bundles_at; /* in a half */
+
+    enum { SHARING_SECTIONS, ROUTING, AWAITING_REPORTS } phase;
+    struct report *report; /* this rank's; NULL if the board is broken */
+    char *inbound;
+    uint64_t offset;   /* of that report in this rank's segment */
+    uint64_t *offsets; /* by place in the host, like the next two; 0 for a rank that failed */
+    const struct report **reports;
     struct cursor *cursors;
-    char *inbound; /* the half of this rank's arena for the second write */
+    bool may_be_last; /* to finalize its report, and so the one to wake the others */
+    int next_lane;    /* the first whose report may not be final */
 };
 
 static struct bundled *state_of(const struct collective *collective)
@@ -67,10 +74,15 @@ static int host_at(const struct placement *placement, int distance)
     return ring_step(placement->host, distance, placement->host_count);
 }
 
-static struct cursor extent_of(const char *arena, int distance)
+static struct cursor extent_of(const void *table, int distance)
 {
-    const struct extent *extent = (const struct extent *)arena + distance;
-    return cursor_of(arena + extent->offset, extent->bytes);
+    const struct extent *extent = (const struct extent *)table + distance;
+    return cursor_of((const char *)table + extent->offset, extent->bytes);
+}
+
+static struct cursor section_of(const struct bundled *state, int place, int distance)
+{
+    return extent_of(state->reports[place] + 1, distance);
 }
 
 static size_t index_bytes(int receivers)
@@ -101,66 +113,95 @@ static char *write_entries(struct alltoall *alltoall, int host, char *to, uint32
         to = entry_write(to, &alltoall->send, ranks[i], receiver->goes_direct);
         if (!ends) continue;
         ends[i] = to - (char *)ends;
-        state->notice.has_direct_block |= receiver->goes_direct && !is_own;
+        state->report->has_direct_block |= receiver->goes_direct && !is_own;
     }
     return to;
 }
 
-static bool place_notice(struct collective *collective, struct lane *lane, size_t bytes)
+static void write_sections(struct alltoall *alltoall, char *table)
 {
-    lane->sink = buffer_of(&state_of(collective)->notices[lane->local_rank], sizeof(struct notice));
-    return bytes == sizeof(struct notice);
+    const struct placement *placement = placement_of(&alltoall->collective);
+    size_t offset = placement->host_count * sizeof(struct extent);
+    for (int distance = 1; distance < placement->host_count; distance++) {
+        size_t end =
+            write_entries(alltoall, host_at(placement, distance), table + offset, NULL) - table;
+        ((struct extent *)table)[distance] = (struct extent){offset, end - offset};
+        offset = end;
+    }
 }
 
-/* Tells the neighbours of the half of the arena that was written for this round. */
-static void share_arena(struct alltoall *alltoall)
+static size_t room_for_bundle(const struct collective *collective, int sources)
 {
-    struct collective *collective = &alltoall->collective;
-    struct bundled *state = state_of(collective);
-    struct board *board = board_of(collective);
-    int own_place = placement_of(collective)->local_rank;
-    const char *half = state->arenas[own_place] = board_next_half(board);
-    state->notice.arena = half ? board->arena_offset + (half - board->arena) : 0;
-    state->notices[own_place] = state->notice;
-    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
-        lane->source = buffer_of(&state->notice, sizeof state->notice);
-        state->notices[lane->local_rank] = (struct notice){.failed_rank = -1};
-    }
-    host_exchange_begin(&alltoall->host, collective, place_notice);
+    size_t bytes = index_bytes(placement_of(collective)->local_size);
+    return round_up(bytes + sources * state_of(collective)->budget, CACHE_LINE);
 }
 
-/* False until the neighbours have shared theirs. A neighbour that failed to has none. */
-static bool find_arenas(struct alltoall *alltoall)
+static struct extent own_bundle(const struct collective *collective)
 {
-    struct bundled *state = state_of(&alltoall->collective);
-    const struct board *board = board_of(&alltoall->collective);
-    if (!host_exchange_step(&alltoall->host)) {
-        alltoall->collective.comm->context->waits_on_host = true;
-        return false;
-    }
-    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
-        size_t offset = state->notices[lane->local_rank].arena;
-        state->arenas[lane->local_rank] = offset ? lane->segment + offset : NULL;
-    }
-    return true;
+    size_t table = placement_of(collective)->host_count * sizeof(struct extent);
+    return (struct extent){round_up(table, CACHE_LINE), room_for_bundle(collective, 1)};
+}
+
+static void write_own_bundle(struct alltoall *alltoall)
+{
+    const struct placement *placement = placement_of(&alltoall->collective);
+    char *inbound = state_of(&alltoall->collective)->inbound;
+    *(struct extent *)inbound = own_bundle(&alltoall->collective);
+    char *bundle = inbound + own_bundle(&alltoall->collective).offset;
+    write_entries(alltoall, placement->host, bundle + index_bytes(placement->local_size),
+                  (uint32_t *)bundle);
+}
+
+static void finalize_report(struct bundled *state)
+{
+    /* Release: a neighbour that sees this sees the bundles. */
+    if (state->report) atomic_store_explicit(&state->report->is_final, true, memory_order_release);
+    state->may_be_last = true;
+}
+
+static bool place_offset(struct collective *collective, struct lane *lane, size_t bytes)
+{
+    lane->sink = buffer_of(&state_of(collective)->offsets[lane->local_rank], sizeof(uint64_t));
+    return bytes == sizeof(uint64_t);
 }
 
 static void begin(struct alltoall *alltoall)
 {
-    const struct placement *placement = placement_of(&alltoall->collective);
-    struct bundled *state = state_of(&alltoall->collective);
-    char *arena = board_next_half(board_of(&alltoall->collective));
-    struct extent *extents = (struct extent *)arena;
-    size_t offset = placement->host_count * sizeof *extents;
-    for (int distance = 1; arena && distance < placement->host_count; distance++) {
-        size_t end =
-            write_entries(alltoall, host_at(placement, distance), arena + offset, NULL) - arena;
-        extents[distance] = (struct extent){offset, end - offset};
-        offset = end;
+    struct collective *collective = &alltoall->collective;
+    struct bundled *state = state_of(collective);
+    struct board *board = board_of(collective);
+    char *half = board_next_half(board);
+    state->reports[placement_of(collective)->local_rank] = state->report = (struct report *)half;
+    state->inbound = half ? half + state->bundles_at : NULL;
+    if (half) {
+        *state->report = (struct report){.failed_rank = -1};
+        state->offset = board->arena_offset + (half - board->arena);
+        write_sections(alltoall, (char *)(state->report + 1));
     }
-    state->notice = (struct notice){.failed_rank = -1};
+    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        lane->source = buffer_of(&state->offset, sizeof state->offset);
+        state->offsets[lane->local_rank] = 0;
+    }
+    host_exchange_begin(&alltoall->host, collective, place_offset);
+    alltoall->host.awaited_by = state->courier_count;
     state->phase = SHARING_SECTIONS;
-    share_arena(alltoall);
+    state->next_lane = 0;
+    if (state->own_count || !half) return;
+    write_own_bundle(alltoall);
+    finalize_report(state);
+}
+
+/* False until the neighbours have shared their sections. */
+static bool find_reports(struct alltoall *alltoall)
+{
+    struct bundled *state = state_of(&alltoall->collective);
+    const struct board *board = board_of(&alltoall->collective);
+    if (!host_exchange_step(&alltoall->host)) return false;
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        size_t offset = state->offsets[lane->local_rank];
+        state->reports[lane->local_rank] = offset ? (const void *)(lane->segment + offset) : NULL;
+    }
+    return true;
 }
 
 /* ---- The couriers -----------------------------------------------------------------------------
@@ -184,8 +225,10 @@ static size_t measure(struct router *router, int slot)
     const struct bundled *state = state_of(router->flight.collective);
     int distance = distance_of(router, slot);
     size_t bytes = index_bytes(placement_size(placement, host_at(placement, distance)));
-    for (int place = 0; place < placement->local_size; place++)
-        bytes += ((const struct extent *)state->arenas[place])[distance].bytes;
+    for (int place = 0; place < placement->local_size; place++) {
+        struct cursor section = section_of(state, place, distance);
+        bytes += section.end - section.at;
+    }
     return bytes;
 }
 
@@ -196,19 +239,13 @@ static void merge_sections(struct router *router, int slot, char *bundle)
     int distance = distance_of(router, slot);
     int receivers = placement_size(placement, host_at(placement, distance));
     for (int place = 0; place < placement->local_size; place++)
-        state->cursors[place] = extent_of(state->arenas[place], distance);
+        state->cursors[place] = section_of(state, place, distance);
     char *to = bundle + index_bytes(receivers);
     for (int receiver = 0; receiver < receivers; receiver++) {
         for (int place = 0; place < placement->local_size; place++)
             to = entry_forward(to, &state->cursors[place]);
         memcpy(bundle + index_bytes(receiver), &(uint32_t){to - bundle}, sizeof(uint32_t));
     }
-}
-
-static size_t room_for_bundle(const struct collective *collective, int sources)
-{
-    size_t bytes = index_bytes(placement_of(collective)->local_size);
-    return round_up(bytes + sources * state_of(collective)->budget, CACHE_LINE);
 }
 
 static struct extent *inbound_extent(struct router *router, int slot)
@@ -238,10 +275,7 @@ static void arrive(struct router *router, int slot, const char *data, size_t byt
 static void lay_out_inbound(struct collective *collective)
 {
     struct bundled *state = state_of(collective);
-    size_t offset =
-        round_up(placement_of(collective)->host_count * sizeof(struct extent), CACHE_LINE);
-    *(struct extent *)state->inbound = (struct extent){offset, room_for_bundle(collective, 1)};
-    offset += room_for_bundle(collective, 1);
+    size_t offset = own_bundle(collective).offset + own_bundle(collective).bytes;
     for (struct courier *courier = state->own; courier < state->own + state->own_count; courier++)
         for (int slot = 0; slot < courier->router.ring.slots; slot++) {
             *inbound_extent(&courier->router, slot) = (struct extent){.offset = offset};
@@ -256,7 +290,8 @@ static bool route(struct collective *collective)
     for (struct courier *courier = state->own; courier < state->own + state->own_count; courier++) {
         courier->is_done = courier->is_done || router_step(&courier->router);
         is_done &= courier->is_done;
-        if (courier->router.flight.has_failed) state->notice.failed_rank = collective->failed_rank;
+        if (unlikely(courier->router.flight.has_failed) && state->report)
+            state->report->failed_rank = collective->failed_rank;
     }
     return is_done;
 }
@@ -266,26 +301,38 @@ static void begin_routing(struct alltoall *alltoall)
     struct collective *collective = &alltoall->collective;
     const struct placement *placement = placement_of(collective);
     struct bundled *state = state_of(collective);
-    state->inbound = board_next_half(board_of(collective));
-    bool has_all = state->inbound;
-    for (int place = 0; place < placement->local_size; place++) has_all &= !!state->arenas[place];
+    bool has_all = true;
+    for (int place = 0; place < placement->local_size; place++) has_all &= !!state->reports[place];
     for (struct courier *courier = state->own; courier < state->own + state->own_count; courier++) {
         router_begin(&courier->router, collective);
         courier->router.flight.has_failed = !has_all;
         courier->is_done = false;
     }
-    if (!state->inbound) return;
+    if (!state->inbound || !state->own_count) return;
     lay_out_inbound(collective);
     route(collective);
-
-    /* While the bundles travel. */
-    char *bundle = state->inbound + ((struct extent *)state->inbound)->offset;
-    write_entries(alltoall, placement->host, bundle + index_bytes(placement->local_size),
-                  (uint32_t *)bundle);
+    write_own_bundle(alltoall); /* while the others travel */
 }
 
 /* ---- Reading ----------------------------------------------------------------------------------
  */
+
+static bool are_reports_final(struct alltoall *alltoall)
+{
+    struct bundled *state = state_of(&alltoall->collective);
+    const struct board *board = board_of(&alltoall->collective);
+    for (; state->next_lane < board->lane_count; state->next_lane++) {
+        const struct lane *lane = &board->lanes[state->next_lane];
+        const struct report **report = &state->reports[lane->local_rank];
+        /* Acquire: pairs with finalize_report(). */
+        if (!*report || atomic_load_explicit(&(*report)->is_final, memory_order_acquire)) continue;
+        if (likely(lane->peer->state == PEER_OPEN)) return false;
+        collective_fail(&alltoall->collective, fail_peer(lane->peer));
+        *report = NULL;
+    }
+    if (state->may_be_last && board->lane_count) board->shm->ops->wake_all(board->shm);
+    return true;
+}
 
 static void read_bundle(struct alltoall *alltoall, int holder, int distance, const int *sources,
                         int count)
@@ -293,8 +340,9 @@ static void read_bundle(struct alltoall *alltoall, int holder, int distance, con
     const struct bundled *state = state_of(&alltoall->collective);
     int place = placement_of(&alltoall->collective)->local_rank;
     int receivers = placement_of(&alltoall->collective)->local_size;
-    if (unlikely(!state->arenas[holder])) return;
-    struct cursor bundle = extent_of(state->arenas[holder], distance);
+    if (unlikely(!state->reports[holder])) return;
+    struct cursor bundle =
+        extent_of((const char *)state->reports[holder] + state->bundles_at, distance);
     size_t bytes = bundle.end - bundle.at;
     struct cursor run = {0};
     if (likely(bytes >= index_bytes(receivers))) {
@@ -311,10 +359,11 @@ static void read_bundles(struct alltoall *alltoall)
     const struct placement *placement = placement_of(&alltoall->collective);
     const struct bundled *state = state_of(&alltoall->collective);
     for (int place = 0; place < placement->local_size; place++) {
-        if (unlikely(state->notices[place].failed_rank >= 0))
-            collective_fail_after(&alltoall->collective, state->notices[place].failed_rank,
-                                  SINEW_ERR_PEER);
-        alltoall->uses_board |= state->notices[place].has_direct_block;
+        const struct report *report = state->reports[place];
+        if (unlikely(!report)) continue;
+        if (unlikely(report->failed_rank >= 0))
+            collective_fail_after(&alltoall->collective, report->failed_rank, SINEW_ERR_PEER);
+        alltoall->uses_board |= report->has_direct_block;
     }
     for (int place = 0; place < placement->local_size; place++)
         read_bundle(alltoall, place, 0, placement_ranks(placement, placement->host) + place, 1);
@@ -328,19 +377,22 @@ static void read_bundles(struct alltoall *alltoall)
 static bool step(struct alltoall *alltoall)
 {
     struct bundled *state = state_of(&alltoall->collective);
-    if (state->phase == SHARING_SECTIONS) {
-        if (!find_arenas(alltoall)) return false;
+    if (state->phase == SHARING_SECTIONS && find_reports(alltoall)) {
         begin_routing(alltoall);
         state->phase = ROUTING;
     }
     if (state->phase == ROUTING) {
         if (!route(&alltoall->collective)) return false;
-        share_arena(alltoall);
-        state->phase = SHARING_BUNDLES;
+        if (state->own_count) finalize_report(state);
+        state->phase = AWAITING_REPORTS;
     }
-    if (!find_arenas(alltoall)) return false;
-    read_bundles(alltoall);
-    return true;
+    if (state->phase == AWAITING_REPORTS && are_reports_final(alltoall)) {
+        read_bundles(alltoall);
+        return true;
+    }
+    state->may_be_last = false;
+    alltoall->collective.comm->context->waits_on_host = true;
+    return false;
 }
 
 /* ---- Setting up -------------------------------------------------------------------------------
@@ -356,10 +408,10 @@ static size_t section_budget(const struct placement *placement, int couriers, si
 {
     size_t hosts = placement->host_count;
     size_t bundles = divide_up(couriers, placement->smallest_size) * divide_up(hosts - 1, couriers);
-    size_t sections = min_size(bundles * placement->largest_size, placement->first[hosts]) + 1;
-    size_t indexes =
-        (hosts + 1) * (sizeof(struct extent) + index_bytes(placement->largest_size) + CACHE_LINE);
-    size_t budget = (room - min_size(room, indexes)) / max_size(sections, hosts);
+    size_t sections = hosts + min_size(bundles * placement->largest_size, placement->first[hosts]);
+    size_t indexes = (hosts + 3) * (2 * sizeof(struct extent) +
+                                    index_bytes(placement->largest_size) + CACHE_LINE);
+    size_t budget = (room - min_size(room, indexes)) / sections;
     return budget >= (size_t)placement->largest_size * VARINT_MAX ? budget : 0;
 }
 
@@ -391,6 +443,10 @@ static bool prepare(struct alltoall *alltoall)
     room = min_size(UINT64_MAX - state->shortfall.value,
                     collective->comm->context->settings.scratch_limit / 4);
     state->budget = section_budget(placement_of(collective), state->courier_count, room);
+    size_t hosts = placement_of(collective)->host_count;
+    state->bundles_at = round_up(sizeof(struct report) + hosts * sizeof(struct extent) +
+                                     (hosts - 1) * state->budget,
+                                 CACHE_LINE);
     workspace->has_board = state->budget > 0;
     if (!state->budget) workspace->algorithm = &linear_algorithm;
     return true;
@@ -404,14 +460,18 @@ static int create_couriers(sinew_comm *comm, struct bundled *state)
     struct model model = model_of(comm->context);
     int others = placement->host_count - 1;
     double ranks = (double)comm->size / placement->host_count;
-    int count = state->courier_count = (int)min_size(others, divide_up(comm->size, others + 1));
+    /* Couriers that take turns on a core add only to the waking. */
+    size_t crowding = comm->context->crowding;
+    int count = state->courier_count =
+        (int)min_size(others, divide_up(comm->size, (others + 1) * crowding * crowding));
     int slots = (int)divide_up(others, count);
     int radix = workspace->choice.radix
                     ? workspace->choice.radix
                     : model_radix(&model, slots, ranks * ranks * TYPICAL_RELAYED_BYTES, count);
     /* The first digit is a hop for every slot. */
     double further_hops = router_cost((int)divide_up(slots, radix), radix).hops;
-    workspace->relay_max = largest_worth_bundling(&model, ranks / count, further_hops);
+    workspace->relay_max =
+        largest_worth_bundling(&model, crowding > 1 ? 1 : ranks / count, further_hops);
 
     int result = SINEW_OK;
     for (int number = placement->local_rank; number < count && result == SINEW_OK;
@@ -441,10 +501,10 @@ static int create(sinew_comm *comm)
     if (!state) return fail_memory("a communicator");
     state->own =
         calloc(divide_up(placement->largest_size, placement->local_size), sizeof *state->own);
-    state->notices = calloc(placement->local_size, sizeof *state->notices);
-    state->arenas = calloc(placement->local_size, sizeof *state->arenas);
+    state->offsets = calloc(placement->local_size, sizeof *state->offsets);
+    state->reports = calloc(placement->local_size, sizeof(struct report *));
     state->cursors = calloc(placement->local_size, sizeof *state->cursors);
-    if (!state->own || !state->notices || !state->arenas || !state->cursors)
+    if (!state->own || !state->offsets || !state->reports || !state->cursors)
         return fail_memory("a communicator");
     return create_couriers(comm, state);
 }
@@ -456,8 +516,8 @@ static void destroy(sinew_comm *comm)
     if (!state) return;
     for (int i = 0; i < state->own_count; i++) router_destroy(&state->own[i].router);
     free(state->own);
-    free(state->notices);
-    free(state->arenas);
+    free(state->offsets);
+    free(state->reports);
     free(state->cursors);
     free(state);
 }

@@ -55,17 +55,23 @@ static bool place_direct_block(struct collective *collective, struct lane *lane,
            place_any_block(collective, lane, bytes);
 }
 
+static bool move_direct_blocks(struct alltoall *alltoall)
+{
+    if (direct_step(alltoall)) return true;
+    return alltoall->collective.comm->context->waits_on_host = false;
+}
+
 static bool finish_direct_blocks(struct alltoall *alltoall)
 {
     if (alltoall->uses_board && host_exchange_step(&alltoall->host)) alltoall->uses_board = false;
-    return direct_step(alltoall) && !alltoall->uses_board;
+    return move_direct_blocks(alltoall) && !alltoall->uses_board;
 }
 
 static bool relay(struct alltoall *alltoall)
 {
     const struct workspace *workspace = workspace_of(alltoall->collective.comm);
     if (!workspace->algorithm->step(alltoall)) {
-        if (!direct_step(alltoall)) alltoall->collective.comm->context->waits_on_host = false;
+        move_direct_blocks(alltoall);
         return false;
     }
     manifest_complete(alltoall);

@@ -3,6 +3,8 @@
 #include "util/copy.h"
 #include "util/error.h"
 
+#include <limits.h>
+
 /* A piece is announced chunk by chunk, so that its reader copies out while its writer copies in. */
 #define CHUNK (16 * KIB)
 
@@ -114,7 +116,7 @@ static void write_round(struct host_exchange *exchange, struct board *board)
         board->unread[count - 1 - i] = lane;
     }
     exchange->unread = count;
-    if (count) board->shm->ops->wake_all(board->shm);
+    exchange->may_be_last = count > 0;
 }
 
 /* A reader that can map a block takes it in one copy. So can the kernel, which is slow from cache,
@@ -149,6 +151,7 @@ void host_exchange_begin(struct host_exchange *exchange, struct collective *coll
 {
     exchange->collective = collective;
     exchange->place = place;
+    exchange->awaited_by = INT_MAX;
     struct board *board = board_of(exchange);
     if (unlikely(board->state == BOARD_BROKEN)) {
         give_up(exchange, board->broken_by);
@@ -172,13 +175,16 @@ static uint32_t current_stamp(const struct board *board, const struct board_cell
     return (stamp & -STAMP_ROUND) == board->round * STAMP_ROUND ? stamp | STAMP_ROUND : 0;
 }
 
-bool host_exchange_peek(const struct host_exchange *exchange, size_t *sizes)
+bool host_exchange_peek(struct host_exchange *exchange, size_t *sizes)
 {
     const struct board *board = board_of(exchange);
     for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
         const struct board_cell *cell = &lane->in[board->round % 2];
         bool is_written = exchange->unread && current_stamp(board, cell);
-        if (!is_written && exchange->unread && lane->peer->state == PEER_OPEN) return false;
+        if (!is_written && exchange->unread && lane->peer->state == PEER_OPEN) {
+            exchange->collective->comm->context->waits_on_host = true;
+            return exchange->may_be_last = false;
+        }
         bool is_sound = is_written && cell->signature == signature_of(exchange->collective);
         sizes[lane->rank] = is_sound ? cell->bytes : 0;
     }
@@ -253,6 +259,19 @@ static bool read_cell(struct host_exchange *exchange, struct board *board, struc
     return staged == cell->piece;
 }
 
+/* Only the last to write a round wakes the others. Earlier they would just fall asleep again, and
+ * later they may be waiting for the next. It knows itself by finding the round whole at once. */
+static void wake_neighbours(const struct host_exchange *exchange, const struct board *board)
+{
+    if (likely(exchange->awaited_by > board->lane_count)) {
+        board->shm->ops->wake_all(board->shm);
+        return;
+    }
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
+        if (lane->local_rank < exchange->awaited_by && lane->peer->state == PEER_OPEN)
+            board->shm->ops->wake(lane->peer->link);
+}
+
 bool host_exchange_step(struct host_exchange *exchange)
 {
     struct board *board = board_of(exchange);
@@ -268,7 +287,10 @@ bool host_exchange_step(struct host_exchange *exchange)
         board->unread[unread++] = lane;
     }
     exchange->collective->moved |= unread < exchange->unread;
+    if (!unread && exchange->may_be_last) wake_neighbours(exchange, board);
+    exchange->may_be_last = false;
     exchange->unread = unread;
+    exchange->collective->comm->context->waits_on_host = unread;
     if (unread || !exchange->goes_on) return unread == 0;
     exchange->is_first_round = false;
     write_round(exchange, board);

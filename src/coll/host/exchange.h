@@ -11,8 +11,10 @@ struct host_exchange {
     struct collective *collective;
     block_placer *place;
     int unread;
+    int awaited_by; /* how many of the host's first ranks to wake; all, unless lowered */
     bool is_first_round;
-    bool goes_on; /* some rank needs another round */
+    bool may_be_last; /* it has written this round, and not yet had to wait */
+    bool goes_on;     /* some rank needs another round */
 };
 
 /* Writes the first round, after the caller has set each lane's source. */
@@ -20,7 +22,7 @@ void host_exchange_begin(struct host_exchange *exchange, struct collective *coll
                          block_placer *place);
 
 /* Before the first step: false until the size of every lane's block is in `sizes`, by rank. */
-bool host_exchange_peek(const struct host_exchange *exchange, size_t *sizes);
+bool host_exchange_peek(struct host_exchange *exchange, size_t *sizes);
 
 /* True when every block has arrived and the sources are free again. */
 bool host_exchange_step(struct host_exchange *exchange);

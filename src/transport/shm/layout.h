@@ -15,8 +15,11 @@ enum { RING_CELLS = 128, CELL_INLINE = 32 };
 struct door {
     APART atomic_uint summoned;    /* a ring that the owner does not watch has a packet */
     atomic_uint has_sleeping_peer; /* spares writer_wake_all() a look at every peer's door */
-    APART atomic_uint asleep;      /* the owner wants a byte on the socket to wake it */
+    atomic_uint has_dozing_peer;   /* the same, but for good */
+    APART atomic_uint asleep;      /* how the owner wants to be woken: */
 };
+
+enum { BY_SOCKET = 1, BY_FUTEX = 2 };
 
 /* One packet. The reader polls the stamp, so a small packet costs a single cache miss. */
 struct cell {

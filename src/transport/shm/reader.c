@@ -2,6 +2,11 @@
 
 #include "transport/shm/writer.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
 static struct cell *next_packet(const struct channel *channel)
 {
     struct cell *cell = &channel->in->cells[(channel->next_stamp - 1) % RING_CELLS];
@@ -99,7 +104,7 @@ void reader_review(struct shm *shm)
 bool reader_arm(struct transport *transport)
 {
     struct shm *shm = shm_of(transport);
-    atomic_store(&shm->door->asleep, 1);
+    atomic_fetch_or(&shm->door->asleep, BY_SOCKET);
     list_for_each (item, &shm->watched) unwatch(shm, container_of(item, struct channel, watch));
     list_for_each (item, &shm->unwatched) {
         struct channel *channel = container_of(item, struct channel, watch);
@@ -108,4 +113,35 @@ bool reader_arm(struct transport *transport)
     }
     watch_busy_channels(shm);
     return list_empty(&shm->watched);
+}
+
+static COLD void announce_dozing(struct shm *shm)
+{
+    list_for_each (item, &shm->unwatched) {
+        struct channel *channel = container_of(item, struct channel, watch);
+        if (channel->standing) atomic_store(&door_of(channel)->has_dozing_peer, 1);
+    }
+    shm->has_dozed = true;
+}
+
+/* Unlike arming, it touches no quiet peer's memory. */
+bool reader_prepare_to_doze(struct transport *transport)
+{
+    struct shm *shm = shm_of(transport);
+    atomic_fetch_or(&shm->door->asleep, BY_FUTEX);
+    list_for_each (item, &shm->watched) {
+        struct channel *channel = container_of(item, struct channel, watch);
+        unwatch(shm, channel);
+        if (next_packet(channel)) atomic_store(&shm->door->summoned, 1);
+    }
+    if (!shm->has_dozed) announce_dozing(shm);
+    return !atomic_load(&shm->door->summoned);
+}
+
+void reader_doze(struct transport *transport, int64_t nanoseconds)
+{
+    atomic_uint *asleep = &shm_of(transport)->door->asleep;
+    unsigned ways = atomic_load(asleep);
+    if (ways & BY_FUTEX)
+        syscall(SYS_futex, asleep, FUTEX_WAIT, ways, &(struct timespec){.tv_nsec = nanoseconds});
 }

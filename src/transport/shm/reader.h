@@ -12,3 +12,5 @@ void reader_review(struct shm *shm);
 
 /* Delivers all that the peer wrote before it went. */
 void reader_drain(struct channel *channel);
+bool reader_prepare_to_doze(struct transport *transport);
+void reader_doze(struct transport *transport, int64_t nanoseconds);

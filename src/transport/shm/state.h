@@ -36,6 +36,7 @@ struct shm {
     int listener;
     struct list sockets;
     bool greetings_owed;
+    bool has_dozed;
 };
 
 /* Both directions between this process and one peer. */

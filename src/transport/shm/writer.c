@@ -4,7 +4,11 @@
 #include "util/copy.h"
 #include "util/error.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* A divisible payload goes in pieces, so that the reader copies out while the writer copies in. */
 #define PIECE (16 * KIB)
@@ -17,16 +21,20 @@ void writer_wake(struct link *link)
 {
     struct channel *channel = channel_of(link);
     atomic_uint *asleep = &door_of(channel)->asleep;
-    if (unlikely(atomic_load_explicit(asleep, memory_order_relaxed)) && atomic_exchange(asleep, 0))
-        send(channel->doorbell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (likely(!atomic_load_explicit(asleep, memory_order_relaxed))) return;
+    unsigned ways = atomic_exchange(asleep, 0);
+    if (ways & BY_FUTEX) syscall(SYS_futex, asleep, FUTEX_WAKE, INT_MAX);
+    if (ways & BY_SOCKET) send(channel->doorbell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void writer_wake_all(struct transport *transport)
 {
     struct shm *shm = shm_of(transport);
     atomic_uint *flag = &shm->door->has_sleeping_peer;
-    if (likely(!atomic_load_explicit(flag, memory_order_relaxed))) return;
-    atomic_exchange(flag, 0);
+    if (unlikely(atomic_load_explicit(flag, memory_order_relaxed)))
+        atomic_exchange(flag, 0);
+    else if (likely(!atomic_load_explicit(&shm->door->has_dozing_peer, memory_order_relaxed)))
+        return;
     /* A sleeper's packets may still be watched here, so it can be on either list. */
     struct list *lists[] = {&shm->watched, &shm->unwatched};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
