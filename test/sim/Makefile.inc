@@ -1,10 +1,11 @@
-EXTRA_DIST += bench/simulated-choice
+EXTRA_DIST += bench/simulated-choice test/sim/run-suite
 
 if HAVE_CHECK
 # The library's own sources once more, with the simulator's hooks.
 check_LIBRARIES = test/sim/libhooked.a test/sim/libsimulator.a
 test_sim_libhooked_a_SOURCES = $(libinternal_la_SOURCES)
 test_sim_libhooked_a_CFLAGS = $(TEST_FLAGS) -include sim/hooks.h
+test_sim_libhooked_a_AR = $(AR) cr
 
 test_sim_libsimulator_a_SOURCES = \
     test/sim/events.c \
@@ -27,13 +28,14 @@ test_sim_libsimulator_a_SOURCES = \
     test/sim/wire.c \
     test/sim/wire.h
 test_sim_libsimulator_a_CFLAGS = $(TEST_FLAGS)
+test_sim_libsimulator_a_AR = $(AR) cr
 
 SIM_LIBS = test/sim/libsimulator.a test/sim/libhooked.a $(libinternal_la_LIBADD) \
     test/support/libtesting.la $(CHECK_LIBS) -ldl -lm
 SIM_LINK_FLAGS = -no-install \
     -Wl,--wrap=boot_join,--wrap=catalog_open,--wrap=idle,--wrap=service_hold_near_network
 
-TESTS += test/sim/suite
+TESTS += test/sim/run-suite
 check_PROGRAMS += test/sim/simulate test/sim/suite
 test_sim_suite_CFLAGS = $(TEST_FLAGS)
 test_sim_suite_LDADD = $(SIM_LIBS)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: simulate [OPTION]... [ALGORITHM]...\n"
@@ -137,8 +138,24 @@ static void take_option(struct options *options, int letter, const char *name, c
     }
 }
 
+/* All ranks' blocks are in this one process, twice, beside each rank's tables of the others. */
+static void check_memory(const struct trial *trial)
+{
+    static const double table_bytes = 200;
+    double ranks = trial->job.size;
+    double mean_share[LOAD_COUNT] = {1, 1.0 / 2, 1.0 / 9, 1.5 / ranks, 1.0 / 128 + 0.5 / ranks};
+    double needed =
+        ranks * ranks * (table_bytes + 2 * mean_share[trial->load] * (double)trial->bytes);
+    double present = (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
+    EXPECT_THAT(
+        needed < present,
+        "%d ranks with blocks of %zu bytes would need %.0f GB of memory, and there are %.0f",
+        trial->job.size, trial->bytes, needed / 1e9, present / 1e9);
+}
+
 static void print_trials(const struct trial *trial, char *const *algorithms, int count)
 {
+    check_memory(trial);
     double first = 0;
     for (int i = 0; i < count; i++) {
         struct outcome outcome = trial_run(trial, algorithms[i]);

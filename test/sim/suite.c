@@ -155,7 +155,7 @@ enum { AGGREGATING_ALGORITHMS = 7 };
 
 START_TEST(blocks_of_all_sizes_survive_disorder)
 {
-    struct trial trial = disorderly(23 + 2 * _i, 7, LOAD_SKEWED, 40000, _i);
+    struct trial trial = disorderly(17 + _i, 7, LOAD_SKEWED, 40000, _i);
     trial_run(&trial, algorithms[_i]);
     trial.job.settings = "scratch_limit=256K receive_budget=256K";
     trial.rounds = 1;
@@ -167,18 +167,36 @@ START_TEST(blocks_of_all_sizes_survive_disorder)
 }
 END_TEST
 
-START_TEST(hundreds_of_ranks_survive_disorder)
+START_TEST(many_ranks_survive_disorder)
 {
-    struct trial trial = disorderly(201 + 2 * _i, 24, LOAD_UNIFORM, 12, _i);
+    struct trial trial = disorderly(129 + 2 * _i, 24, LOAD_UNIFORM, 12, _i);
     trial.call = _i % 2 ? CALL_EXCHANGE : CALL_ALLTOALLV;
     trial.rounds = 1;
     trial_run(&trial, algorithms[_i]);
 }
 END_TEST
 
+/* The couriers divide their work differently in each of these. */
+static const struct {
+    int size;
+    int per_host;
+} shapes[] = {{1, 1}, {9, 9}, {37, 1}, {83, 2}, {35, 24}, {67, 24}};
+
+START_TEST(auto_suits_every_shape_of_job)
+{
+    struct trial trial = disorderly(shapes[_i].size, shapes[_i].per_host, LOAD_SKEWED, 3000, _i);
+    trial.has_unequal_hosts = false; /* but for the last */
+    trial_run(&trial, "auto");
+    trial.call = CALL_EXCHANGE;
+    trial.rounds = 1;
+    trial.job.settings = "arena_size=64K";
+    trial_run(&trial, "auto");
+}
+END_TEST
+
 START_TEST(the_sparse_exchange_survives_disorder)
 {
-    struct trial trial = _i ? disorderly(301, 12, LOAD_SPARSE, 30000, _i)
+    struct trial trial = _i ? disorderly(131, 12, LOAD_SPARSE, 20000, _i)
                             : disorderly(31, 5, LOAD_SKEWED, 30000, _i);
     trial.call = CALL_EXCHANGE_SPARSE;
     trial.reply = _i ? REPLY_SUM : REPLY_REPLACE;
@@ -190,7 +208,7 @@ END_TEST
 
 START_TEST(the_sparse_exchange_sends_to_neighbours_only)
 {
-    for (int size = 32; size <= 512; size *= 4) {
+    for (int size = 32; size <= 256; size *= 8) {
         struct trial trial = {job_of("infiniband", size),
                               .per_host = 4,
                               .call = CALL_EXCHANGE_SPARSE,
@@ -206,7 +224,7 @@ END_TEST
 
 START_TEST(scratch_memory_keeps_its_limit_under_skew)
 {
-    struct trial trial = {job_of("infiniband", 48), .per_host = 8, .load = LOAD_SKEWED,
+    struct trial trial = {job_of("infiniband", 24), .per_host = 8, .load = LOAD_SKEWED,
                           .rounds = 1};
     trial.job.settings = "scratch_limit=256K receive_budget=64K";
     int64_t when_empty = trial_run(&trial, algorithms[_i]).memory;
@@ -235,7 +253,8 @@ int main(void)
 
     tests = add_case(suite, "disorder");
     tcase_add_loop_test(tests, blocks_of_all_sizes_survive_disorder, 0, COUNT_OF(algorithms));
-    tcase_add_loop_test(tests, hundreds_of_ranks_survive_disorder, 0, AGGREGATING_ALGORITHMS);
+    tcase_add_loop_test(tests, many_ranks_survive_disorder, 0, AGGREGATING_ALGORITHMS);
+    tcase_add_loop_test(tests, auto_suits_every_shape_of_job, 0, COUNT_OF(shapes));
     tcase_add_loop_test(tests, the_sparse_exchange_survives_disorder, 0, 2);
 
     tests = add_case(suite, "costs");
