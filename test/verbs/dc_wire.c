@@ -1,6 +1,7 @@
 #include "dc_double.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,7 +96,13 @@ int wires_listen(struct dc_qp *target)
     if (bind(target->listener, (struct sockaddr *)&address, sizeof address) != 0 ||
         listen(target->listener, SOMAXCONN) != 0)
         abort();
-    return pthread_create(&target->acceptor, NULL, accept_wires, target);
+    /* A device would take none of the program's signals. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&target->acceptor, NULL, accept_wires, target);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
 }
 
 struct wire *wire_to(struct dc_qp *initiator, const struct destination *destination)
