@@ -1,4 +1,5 @@
 noinst_PROGRAMS += bench/rma bench/rma_cache
+EXTRA_DIST += bench/rma-figures
 
 bench_rma_LDADD = libsinew.la
 bench_rma_LDFLAGS = -no-install
