@@ -132,6 +132,19 @@ void endpoint_lose_link(struct endpoint_link *link, const char *why)
 
 /* ---- Progress -------------------------------------------------------------------------------- */
 
+void endpoint_deliver_batch(struct endpoint *endpoint, peer_id from, const char *frame,
+                            size_t bytes)
+{
+    for (size_t at = 0; at + sizeof(struct record) <= bytes;) {
+        const struct record *record = (const struct record *)(frame + at);
+        at += sizeof *record + record->bytes;
+        if (unlikely(at > bytes)) return;
+        endpoint->params.up.deliver(endpoint->params.owner, from, &record->header, record + 1,
+                                    record->bytes);
+        at = round_up(at, RECORD_ALIGNMENT);
+    }
+}
+
 static ALWAYS_INLINE void handle(struct endpoint *endpoint, const struct ibv_wc *completion)
 {
     if (!(completion->wr_id & RECEIVE_BIT)) {
@@ -151,7 +164,7 @@ static ALWAYS_INLINE int poll_rail(struct endpoint *endpoint, struct rail *rail)
     struct ibv_wc completions[POLL_BATCH];
     int count = rail_poll(rail, POLL_BATCH, completions);
     if (count <= 0) return 0;
-    for (int i = 0; i < count; i++) handle(endpoint, &completions[i]);
+    for (struct ibv_wc *at = completions; at < completions + count; at++) handle(endpoint, at);
     return count;
 }
 

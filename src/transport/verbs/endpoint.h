@@ -143,16 +143,17 @@ static inline void endpoint_set_alarm(struct endpoint *endpoint, int64_t time)
     if (time < endpoint->alarm) endpoint->alarm = time;
 }
 
+void endpoint_deliver_batch(struct endpoint *endpoint, peer_id from, const char *frame,
+                            size_t bytes);
+
 /* The frame is aligned, and whatever does not fit in it is dropped. */
 static ALWAYS_INLINE void endpoint_deliver(struct endpoint *endpoint, peer_id from,
                                            const char *frame, size_t bytes)
 {
-    for (size_t at = 0; at + sizeof(struct record) <= bytes;) {
-        const struct record *record = (const struct record *)(frame + at);
-        at += sizeof *record + record->bytes;
-        if (unlikely(at > bytes)) return;
+    const struct record *record = (const struct record *)frame;
+    if (likely(bytes >= sizeof *record && sizeof *record + record->bytes == bytes))
         endpoint->params.up.deliver(endpoint->params.owner, from, &record->header, record + 1,
                                     record->bytes);
-        at = round_up(at, RECORD_ALIGNMENT);
-    }
+    else
+        endpoint_deliver_batch(endpoint, from, frame, bytes);
 }

@@ -120,12 +120,14 @@ int multicast_send(struct multicast_group *group, const struct packet *packet)
                : TRANSPORT_RETRY;
 }
 
-bool multicast_receive(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data)
+void receive_datagram(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data)
 {
     const struct announcement *announcement = (const struct announcement *)data;
     if (arrival->byte_len < GRH_BYTES + sizeof *announcement ||
-        announcement->mark != ~endpoint->params.secret)
-        return false;
+        announcement->mark != ~endpoint->params.secret) {
+        sessions_receive(endpoint->sessions, arrival, data);
+        return;
+    }
     const struct record *record = &announcement->record;
     list_for_each (item, &endpoint->groups) {
         const struct multicast_group *group = container_of(item, struct multicast_group, item);
@@ -134,7 +136,6 @@ bool multicast_receive(struct endpoint *endpoint, const struct ibv_wc *arrival, 
         if (record->from != group->self)
             endpoint_deliver(endpoint, record->from, (const char *)record,
                              arrival->byte_len - GRH_BYTES - offsetof(struct announcement, record));
-        break;
+        return;
     }
-    return true;
 }

@@ -10,5 +10,5 @@ int multicast_join(struct transport *transport, uint64_t name, peer_id self,
 void multicast_leave(struct multicast_group *group);
 int multicast_send(struct multicast_group *group, const struct packet *packet);
 
-/* Takes a datagram after its GRH. False if it is not a multicast of this job. */
-bool multicast_receive(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data);
+/* Takes a multicast or a greeting, after its GRH. */
+void receive_datagram(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data);

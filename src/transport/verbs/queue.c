@@ -85,6 +85,7 @@ static void release_work(struct queue *queue, struct work *work, const char *why
 {
     struct work taken = *work;
     *work = (struct work){.queue = queue};
+    queue->holding--;
     if (taken.buffer) {
         if (taken.operation && taken.operation->previous && !why)
             memcpy(taken.operation->previous, taken.buffer->data, sizeof(uint64_t));
@@ -97,7 +98,7 @@ static void release_work(struct queue *queue, struct work *work, const char *why
 static void retire(struct queue *queue, uint32_t count, const char *why)
 {
     uint32_t mask = queue->depth - 1, end = queue->completed + count;
-    for (uint32_t at = queue->completed; at != end; at++) {
+    for (uint32_t at = queue->completed; queue->holding && at != end; at++) {
         struct work *work = &queue->ring[at & mask];
         if ((uintptr_t)work->buffer | (uintptr_t)work->operation) release_work(queue, work, why);
     }

@@ -39,6 +39,7 @@ struct queue {
     int room;
     int refill; /* the room that a completion gives back: 1, or 0 while winding down */
     uint32_t posted, signalled, completed; /* counts of requests */
+    uint32_t holding;                      /* those in flight that hold a buffer or an operation */
     uint32_t signal_interval;
     uint32_t depth; /* a power of two */
     uint32_t max_inline;
@@ -99,6 +100,7 @@ static ALWAYS_INLINE void queue_post(struct queue *queue, struct ibv_send_wr *re
     struct work *work = &queue->ring[queue->posted++ & (queue->depth - 1)];
     if (buffer) work->buffer = buffer;
     if (operation) work->operation = operation;
+    if (buffer || operation) queue->holding++;
     queue->room--;
     if (2 * --rail->credits < rail->credits_max || operation ||
         queue->posted - queue->signalled >= queue->signal_interval ||

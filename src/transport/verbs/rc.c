@@ -148,8 +148,8 @@ static void receive(struct endpoint *endpoint, const struct ibv_wc *arrival, con
 {
     if (likely(arrival->qp_num != endpoint->address.rails->qp_number))
         reliable_receive(endpoint, arrival, data);
-    else if (!multicast_receive(endpoint, arrival, data + GRH_BYTES))
-        sessions_receive(&((struct rc *)endpoint)->sessions, arrival, data + GRH_BYTES);
+    else
+        receive_datagram(endpoint, arrival, data + GRH_BYTES);
 }
 
 static void tick(struct endpoint *endpoint, int64_t now)

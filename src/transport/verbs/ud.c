@@ -186,8 +186,8 @@ static void receive(struct endpoint *endpoint, const struct ibv_wc *arrival, con
     struct flow *flow = (struct flow *)conversation;
     if (likely(flow && header->token == flow->session.serial && flow->segment_bytes))
         flow_receive(flow, header, arrival->byte_len - GRH_BYTES - sizeof *header);
-    else if (!multicast_receive(endpoint, arrival, data + GRH_BYTES))
-        sessions_receive(&ud->flows.sessions, arrival, data + GRH_BYTES);
+    else
+        receive_datagram(endpoint, arrival, data + GRH_BYTES);
 }
 
 static int tidy(struct endpoint *endpoint)
