@@ -63,6 +63,8 @@ libinternal_la_SOURCES += \
     src/core/credit.h \
     src/core/idle.c \
     src/core/idle.h \
+    src/core/lookout.c \
+    src/core/lookout.h \
     src/core/outbox.c \
     src/core/outbox.h \
     src/core/packet.h \

@@ -77,6 +77,7 @@ struct context {
     bool waits_on_host;     /* a task has just found that it needs nothing from the network */
     bool offers_thread;     /* an unfinished request is yet to start the service thread */
     atomic_uint turns;      /* the service thread reads it without the lock */
+    struct lookout *lookout; /* NULL but during lookout_keep() */
     int64_t next_attendance;
     struct idleness idleness;
     struct service *service;

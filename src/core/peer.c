@@ -1,5 +1,6 @@
 #include "core/peer.h"
 
+#include "core/lookout.h"
 #include "core/outbox.h"
 #include "util/error.h"
 
@@ -118,10 +119,10 @@ static struct peer *sender(struct context *context, peer_id id)
     return likely(id < context->peer_count && id != context->self) ? peer_get(context, id) : NULL;
 }
 
-static bool deliver(void *owner, peer_id from, const struct header *header, const void *payload,
-                    size_t bytes)
+static __attribute__((noinline)) bool dispatch(struct context *context, peer_id from,
+                                               const struct header *header, const void *payload,
+                                               size_t bytes)
 {
-    struct context *context = owner;
     struct peer *peer = sender(context, from);
     if (unlikely(!peer || peer->state >= PEER_LEFT)) return true;
     unsigned kind = route_kind(header->route);
@@ -130,6 +131,14 @@ static bool deliver(void *owner, peer_id from, const struct header *header, cons
     else
         peer_lose(peer, "it sent a packet of an unknown kind");
     return !context->satisfied;
+}
+
+static bool deliver(void *owner, peer_id from, const struct header *header, const void *payload,
+                    size_t bytes)
+{
+    struct context *context = owner;
+    if (context->lookout && lookout_catch(context, from, header, payload, bytes)) return false;
+    return dispatch(context, from, header, payload, bytes);
 }
 
 static void lost(void *owner, peer_id id, const char *why)

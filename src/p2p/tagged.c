@@ -1,4 +1,5 @@
 /* The public calls for tagged messages. */
+#include "core/lookout.h"
 #include "core/progress.h"
 #include "p2p/arrival.h"
 #include "p2p/send.h"
@@ -91,6 +92,46 @@ static ALWAYS_INLINE int receive_into(sinew_comm *comm, int from, uint64_t tag, 
     return result;
 }
 
+static __attribute__((noinline)) int receive_by_request(sinew_comm *comm, int from, uint64_t tag,
+                                                        void *data, size_t capacity,
+                                                        sinew_status *status,
+                                                        sinew_request **request)
+{
+    return receive_into(comm, from, tag, buffer_of(data, capacity), NULL, status, request);
+}
+
+/* Only while nothing is queued in the matcher, which the receive would have to meet first. */
+static ALWAYS_INLINE bool receive_at_once(sinew_comm *comm, int from, uint64_t tag, void *data,
+                                          size_t capacity, sinew_status *status)
+{
+    struct context *context = comm->context;
+    const struct matcher *matcher = &comm->matchers[CLASS_TAGGED];
+    struct peer *peer = context->peers[comm_member(comm, from)];
+    if (!peer || peer->state != PEER_OPEN || !list_empty(&matcher->arrivals.entries) ||
+        !list_empty(&matcher->receives.entries))
+        return false;
+    struct lookout lookout = {route_make(PACKET_EAGER, CLASS_TAGGED) | route_origin(comm->id, from),
+                              tag,
+                              data,
+                              capacity,
+                              peer->id,
+                              false};
+    if (!lookout_keep(context, peer, &lookout)) return false;
+    if (status) *status = (sinew_status){.source = from, .tag = tag, .bytes = lookout.bytes};
+    credit_return(peer, CLASS_TAGGED, credit_cost(lookout.bytes));
+    return true;
+}
+
+static __attribute__((noinline)) int receive_eagerly(sinew_comm *comm, int from, uint64_t tag,
+                                                     void *data, size_t capacity,
+                                                     sinew_status *status)
+{
+    context_enter(comm->context);
+    bool is_done = receive_at_once(comm, from, tag, data, capacity, status);
+    context_leave(comm->context);
+    return is_done ? SINEW_OK : receive_by_request(comm, from, tag, data, capacity, status, NULL);
+}
+
 int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capacity,
                sinew_status *status, sinew_request **request)
 {
@@ -98,7 +139,9 @@ int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capa
     int result = check_source(comm, from);
     if (likely(result == SINEW_OK)) result = buffer_check("receive", data, capacity);
     if (unlikely(result != SINEW_OK)) return result;
-    return receive_into(comm, from, tag, buffer_of(data, capacity), NULL, status, request);
+    if (!request && from != SINEW_ANY_RANK && tag != SINEW_ANY_TAG)
+        return receive_eagerly(comm, from, tag, data, capacity, status);
+    return receive_by_request(comm, from, tag, data, capacity, status, request);
 }
 
 int sinew_recvv(sinew_comm *comm, int from, uint64_t tag, const struct iovec *pieces, size_t count,
