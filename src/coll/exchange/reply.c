@@ -165,7 +165,8 @@ int sinew_reply(sinew_comm *comm, const sinew_inbox *inbox, const void *replies,
 {
     if (request) *request = NULL;
     if (!comm) return fail_no_comm();
-    if (!inbox || !inbox_of(inbox) || inbox_of(inbox)->comm != comm)
+    if (!inbox) return fail(SINEW_ERR_ARGUMENT, "the inbox is NULL");
+    if (!inbox_of(inbox) || inbox_of(inbox)->comm != comm)
         return fail(SINEW_ERR_ARGUMENT,
                     "the inbox holds no finished exchange of this communicator");
     if (replies == SINEW_IN_PLACE) return fail(SINEW_ERR_ARGUMENT, "a reply cannot be in place");
