@@ -90,7 +90,7 @@ struct context {
     peer_id peer_count;
     peer_id lost_count;
     struct peer **peers; /* each NULL until first used */
-    int crowding;        /* the most ranks that any host has for each processor, rounded up */
+    int crowding;        /* the most ranks that any machine has for each processor, rounded up */
     int *host_of;        /* by peer; hosts are numbered from 0 */
     struct comm_table comm_table;
     struct list comms;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 struct card {
+    uint64_t machine; /* its kernel, whose processors containers share */
     uint64_t host;
     uint64_t shared_settings;
     uint64_t secret;
@@ -47,32 +48,31 @@ static int identify_scheduling_group(void)
     return *enabled == '1' ? getsid(0) : 0;
 }
 
+static uint64_t identify_machine(void)
+{
+    char boot_id[64];
+    read_line("/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id);
+    return hash(HASH_START, boot_id, strlen(boot_id));
+}
+
 /* Ranks can hand each other memory if they have a name, a kernel, a network namespace and a user in
  * common. Names alone would not do: containers and cloned machines share them. */
-static uint64_t identify_host(const struct settings *settings)
+static uint64_t identify_host(const struct settings *settings, uint64_t machine)
 {
-    struct {
-        struct utsname machine;
-        char boot_id[64];
-        ino_t network;
-        uint64_t user;
-    } facts;
-    memset(&facts, 0, sizeof facts);
-    uname(&facts.machine);
-    read_line("/proc/sys/kernel/random/boot_id", facts.boot_id, sizeof facts.boot_id);
-    struct stat network;
-    if (stat("/proc/self/ns/net", &network) == 0) facts.network = network.st_ino;
-    facts.user = geteuid();
-
-    const char *name = *settings->host_name ? settings->host_name : facts.machine.nodename;
-    return hash(hash(HASH_START, name, strlen(name)), facts.boot_id,
-                sizeof facts - offsetof(__typeof__(facts), boot_id));
+    struct utsname names = {0};
+    struct stat network = {0};
+    uname(&names);
+    stat("/proc/self/ns/net", &network);
+    uint64_t facts[] = {network.st_ino, geteuid()};
+    const char *name = *settings->host_name ? settings->host_name : names.nodename;
+    return hash(hash(machine, name, strlen(name)), facts, sizeof facts);
 }
 
 static int fill_card(const struct settings *settings, const struct transport_choices *choices,
                      struct card *card)
 {
-    card->host = identify_host(settings);
+    card->machine = identify_machine();
+    card->host = identify_host(settings, card->machine);
     card->shared_settings = hash(HASH_START + choices->shm, choices->network,
                                  choices->network_count * sizeof *choices->network);
     size_t numbers[] = {settings->scratch_limit, settings->network_latency,
@@ -86,11 +86,12 @@ static int fill_card(const struct settings *settings, const struct transport_cho
     return fail(SINEW_ERR_SYSTEM, "cannot draw the job's secret: %m");
 }
 
-static int by_host(const void *left, const void *right, void *cards)
+static int by_machine_and_host(const void *left, const void *right, void *cards)
 {
-    uint64_t a = ((const struct card *)cards)[*(const int *)left].host;
-    uint64_t b = ((const struct card *)cards)[*(const int *)right].host;
-    return (a > b) - (a < b);
+    const struct card *a = (const struct card *)cards + *(const int *)left;
+    const struct card *b = (const struct card *)cards + *(const int *)right;
+    if (a->machine != b->machine) return a->machine < b->machine ? -1 : 1;
+    return (a->host > b->host) - (a->host < b->host);
 }
 
 /* Without shared memory, each rank counts as a host of its own. */
@@ -100,12 +101,12 @@ static int number_hosts(struct context *context, struct card *cards, bool shm)
     int *order = calloc(size, sizeof *order);
     if (!order) return fail_memory("the table of ranks");
     for (int rank = 0; rank < size; rank++) order[rank] = rank;
-    qsort_r(order, size, sizeof *order, by_host, cards);
+    qsort_r(order, size, sizeof *order, by_machine_and_host, cards);
     for (int i = 1, host = 0, first = 0; i < size; i++) {
-        if (cards[order[i]].host != cards[order[first]].host) first = i;
+        if (cards[order[i]].machine != cards[order[first]].machine) first = i;
         int crowding = (i - first) / cards[order[i]].processors + 1;
         if (crowding > context->crowding) context->crowding = crowding;
-        host += !shm || first == i;
+        host += !shm || cards[order[i]].host != cards[order[i - 1]].host;
         context->host_of[order[i]] = host;
     }
     free(order);
@@ -130,10 +131,10 @@ int roll_call(struct boot *boot, int result, struct context *context,
                           "SINEW_SCRATCH_LIMIT or one of SINEW_NETWORK_*",
                           rank);
         budget = min_size(budget, cards[rank].budget);
-        if (cards[rank].host != own.host) continue;
-        roll->host_size++;
-        roll->host_rank += rank < boot->rank;
-        context->idleness.yields_in_vain |= cards[rank].scheduling_group != own.scheduling_group;
+        roll->host_size += cards[rank].host == own.host;
+        roll->host_rank += cards[rank].host == own.host && rank < boot->rank;
+        context->idleness.yields_in_vain |= cards[rank].machine == own.machine &&
+                                            cards[rank].scheduling_group != own.scheduling_group;
     }
     credits_open(context, budget);
     if (result == SINEW_OK) result = number_hosts(context, cards, choices->shm);
