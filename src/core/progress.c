@@ -5,6 +5,7 @@
 #include "core/outbox.h"
 #include "util/clock.h"
 
+/* Roughly of the time that a rank has a core. */
 #define ATTENDANCE_INTERVAL MILLISECOND
 
 /* A rank that is never idle still has to notice new peers and dead ones. */
@@ -19,7 +20,7 @@ static int attend(struct transport *transport)
 int progress_attend(struct context *context, int64_t now)
 {
     if (now < context->next_attendance) return 0;
-    context->next_attendance = now + ATTENDANCE_INTERVAL;
+    context->next_attendance = now + ATTENDANCE_INTERVAL * (int64_t)min_size(context->crowding, 8);
     cache_tidy(&context->memory.cache);
     return attend(context->shm.transport) + attend(context->network.transport);
 }
