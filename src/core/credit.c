@@ -18,6 +18,7 @@ static void grant(struct peer *peer, enum traffic_class traffic, size_t extra)
     struct header header = {.route = route_make(PACKET_CREDIT, traffic),
                             .tag = credit->owed + extra};
     credit->owed = 0;
+    credit->granted += header.tag;
     credit->window += extra;
     peer->context->spare_credit -= extra;
     peer->context->starved += (header.tag == 0) - credit->starved;
@@ -60,9 +61,37 @@ static size_t narrow(struct peer *peer, enum traffic_class traffic, size_t bytes
 void credit_repay(struct peer *peer, enum traffic_class traffic)
 {
     struct credit *credit = &peer->credit[traffic];
-    if (peer->context->starved && !credit->starved)
+    if (credit->is_closed || (peer->context->starved && !credit->starved))
         credit->owed -= narrow(peer, traffic, credit->owed);
-    if (credit->owed) grant(peer, traffic, 0);
+    if (credit->owed && !credit->is_closed) grant(peer, traffic, 0);
+}
+
+/* The rest of the window comes back as its waiting messages are received. */
+static void close_window(struct peer *peer, enum traffic_class traffic, size_t unused)
+{
+    struct credit *credit = &peer->credit[traffic];
+    peer->context->starved -= credit->starved;
+    credit->starved = false;
+    credit->is_closed = true;
+    credit->owed += unused;
+    credit_repay(peer, traffic);
+}
+
+void credits_give_up(struct peer *peer)
+{
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++) {
+        struct credit *credit = &peer->credit[traffic];
+        struct header header = {route_make(PACKET_SURRENDER, traffic), credit->available, 0};
+        if (credit->asked || credit->refused || credit->received)
+            outbox_notify(peer, header, &credit->received, sizeof credit->received);
+        credit->available = 0;
+    }
+}
+
+void credits_write_off(struct peer *peer)
+{
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++)
+        close_window(peer, traffic, peer->credit[traffic].window);
 }
 
 static void recall_if_widened(struct peer *peer, enum traffic_class traffic)
@@ -86,11 +115,18 @@ static void on_recall(struct peer *peer, const struct header *header, const void
     outbox_notify(peer, answer, NULL, 0);
 }
 
+/* A peer's last one has a payload: all that it has been granted, as far as it knows. */
 static void on_surrender(struct peer *peer, const struct header *header, const void *payload,
                          size_t bytes)
 {
-    (void)payload, (void)bytes;
     struct credit *credit = &peer->credit[route_class(header->route)];
+    size_t received = 0;
+    if (credit->is_closed) return;
+    if (bytes == sizeof received) {
+        memcpy(&received, payload, bytes);
+        close_window(peer, route_class(header->route), header->tag + credit->granted - received);
+        return;
+    }
     credit->recalled = false;
     /* What the window needs, because it has narrowed meanwhile, goes back. */
     size_t needed = header->tag - narrow(peer, route_class(header->route), header->tag);
@@ -103,6 +139,7 @@ static void on_credit(struct peer *peer, const struct header *header, const void
     (void)payload, (void)bytes;
     struct credit *credit = &peer->credit[route_class(header->route)];
     credit->available += header->tag;
+    credit->received += header->tag;
     credit->allowed = header->value;
     credit->refused = header->tag == 0;
     credit->asked = false;

@@ -47,6 +47,11 @@ static inline bool credit_is_hopeless(struct peer *peer, enum traffic_class traf
     return hopeless;
 }
 
+/* A rank that is gone answers no recall. So it gives up its credit once it has sent everything, and
+ * that of a lost one is written off. */
+void credits_give_up(struct peer *peer);
+void credits_write_off(struct peer *peer);
+
 COLD void credit_repay(struct peer *peer, enum traffic_class traffic);
 
 /* A message from `peer` no longer takes up memory here. */

@@ -1,5 +1,6 @@
 #include "core/peer.h"
 
+#include "core/credit.h"
 #include "core/lookout.h"
 #include "core/outbox.h"
 #include "util/error.h"
@@ -8,6 +9,7 @@
 
 static void announce(struct peer *peer)
 {
+    if (peer->context->state == PEER_LEFT) credits_give_up(peer);
     struct header header = {.route = route_make(PACKET_STATE, 0), .tag = peer->context->state};
     outbox_notify(peer, header, NULL, 0);
 }
@@ -95,6 +97,7 @@ void peers_report_changes(struct context *context)
         struct peer *peer = list_first(&context->changed, struct peer, changed);
         list_remove(&peer->changed);
         list_init(&peer->changed);
+        if (peer->state == PEER_LOST) credits_write_off(peer);
         list_for_each (item, &context->watchers) {
             struct peer_watcher *watcher = container_of(item, struct peer_watcher, link);
             watcher->changed(watcher, peer);

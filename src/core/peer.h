@@ -11,6 +11,9 @@ struct credit {
     size_t owed;      /* what its messages have freed here since it was last told */
     size_t window;    /* the most that it may hold here */
     size_t allowed;   /* the most that this rank may hold there */
+    size_t granted;   /* in all, to it and */
+    size_t received;  /* by it: the difference between two ranks' counts is on its way */
+    bool is_closed;   /* it will send nothing more */
     bool recalled;
     bool asked;
     bool refused; /* the last answer was that nothing had been freed */
