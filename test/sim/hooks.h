@@ -26,8 +26,7 @@ static inline int sim_clock(struct timespec *now)
 /* No rank sleeps on a descriptor, and thousands would exceed the usual limit. */
 #define eventfd(value, flags) INT_MAX
 
-/* Each rank has a core. */
-#define get_nprocs() INT_MAX
+#define get_nprocs() job_processors()
 
 #undef memcpy
 #undef memmove

@@ -36,6 +36,9 @@ struct usage {
 
 struct usage *job_usage(void);
 
+/* As many as there are ranks, unless they share cores. */
+int job_processors(void);
+
 /* This rank's time, in nanoseconds. */
 double job_time(void);
 

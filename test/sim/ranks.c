@@ -108,6 +108,11 @@ double job_time(void)
     return sim.running->core->clock;
 }
 
+int job_processors(void)
+{
+    return core_count;
+}
+
 struct usage *job_usage(void)
 {
     return &sim.running->usage;
