@@ -4,6 +4,8 @@ libinternal_la_SOURCES += \
     src/coll/alltoall/alltoall.c \
     src/coll/alltoall/alltoall.h \
     src/coll/alltoall/bundled.c \
+    src/coll/alltoall/bundling.c \
+    src/coll/alltoall/bundling.h \
     src/coll/alltoall/choice.c \
     src/coll/alltoall/choice.h \
     src/coll/alltoall/direct.c \

@@ -16,10 +16,15 @@ static const struct fabric {
     double latency;
     double overhead;
     double bytes_per_second;
+    double gap;
+    bool is_offloaded;
 } fabrics[] = {
-    {"shm", 200, 200, 100 * GIGABIT},    {"rc,dc,ofi:verbs,opx", 1300, 300, 200 * GIGABIT},
-    {"ud", 1600, 500, 100 * GIGABIT},    {"cxi", 2000, 500, 200 * GIGABIT},
-    {"efa", 15000, 2000, 100 * GIGABIT}, {"tcp", 25000, 10000, 25 * GIGABIT},
+    {"shm", 200, 200, 100 * GIGABIT, 0, false},
+    {"rc,dc,ofi:verbs,opx", 1300, 300, 200 * GIGABIT, 10, true},
+    {"ud", 1600, 500, 100 * GIGABIT, 20, true},
+    {"cxi", 2000, 500, 200 * GIGABIT, 20, true},
+    {"efa", 15000, 2000, 100 * GIGABIT, 100, true},
+    {"tcp", 25000, 10000, 25 * GIGABIT, 2500, false},
 };
 
 struct model model_of(const struct context *context)
@@ -37,14 +42,29 @@ struct model model_of(const struct context *context)
         .per_byte = 1e9 / (settings->network_bandwidth ? (double)settings->network_bandwidth
                                                        : fabric->bytes_per_second),
         .copy_per_byte = 1e9 / COPY_BYTES_PER_SECOND,
+        .gap = fabric->gap,
+        .crowding = context->crowding > 1 ? context->crowding : 1,
+        .is_offloaded = fabric->is_offloaded,
     };
+}
+
+static double longer(double a, double b)
+{
+    return a > b ? a : b;
 }
 
 static double routing_time(const struct model *model, int slots, int radix, double slot_bytes,
                            int routers)
 {
     struct routing_cost cost = router_cost(slots, radix);
-    return cost.digits * model->latency + cost.messages * model->overhead +
+    double waiting = cost.digits * model->latency;
+    double working = cost.messages * model->overhead;
+    double time = waiting + working;
+    /* Later messages are sent while the first are under way, unless the adapter is the limit. */
+    if (model->is_offloaded)
+        time = longer(longer(waiting + working / 2, working),
+                      waiting + cost.messages * routers * model->gap);
+    return time +
            cost.hops * slots * slot_bytes * (routers * model->per_byte + 3 * model->copy_per_byte);
 }
 

@@ -10,6 +10,9 @@ struct model {
     double overhead; /* the processor time that a message takes, at both ends together */
     double per_byte; /* on a host's link */
     double copy_per_byte;
+    double gap;        /* the least time between two messages on a host's link */
+    int crowding;      /* ranks for each processor, rounded up */
+    bool is_offloaded; /* the adapter moves the bytes, and not the processor */
 };
 
 /* For the context's network, from a table or the settings. */

@@ -3,6 +3,7 @@
  * 1. Each rank writes a section of entries for each other host into its arena.
  * 2. Couriers share out the other hosts. Each merges its host's sections for one of them straight
  *    from the arenas, and routes that bundle to the same courier there, into whose arena it lands.
+ *    Where the hosts are few, several couriers take one, each for a part of its ranks.
  * 3. Each rank reads its own entries from the couriers' arenas, and from its neighbours' bundles
  *    for their own host.
  *
@@ -10,8 +11,8 @@
  *
  * A bundle is the end of each receiver's run as a 32-bit offset, and then the runs. A section has a
  * budget, beyond which blocks go direct, so that everything fits the arenas under any skew. */
+#include "coll/alltoall/bundling.h"
 #include "coll/alltoall/manifest.h"
-#include "coll/model.h"
 #include "coll/router.h"
 
 /* A rank's half of its arena holds a report, the sections and then the bundles. */
@@ -21,7 +22,8 @@ struct report {
     int32_t failed_rank; /* -1, or where a failure began that cost it a bundle */
 };
 
-/* Sections and bundles each begin with one of these for each distance round the ring of hosts. */
+/* Sections and bundles each begin with one of these for each distance round the ring of hosts, and
+ * sections for each part there. */
 struct extent {
     uint32_t offset;
     uint32_t bytes;
@@ -30,14 +32,17 @@ struct extent {
 struct courier {
     struct router router;
     int number;
+    int part;
     bool is_done;
 };
 
 struct bundled {
     enum { NEW, AGREEING, AGREED } setup;
     struct maximum shortfall;
-    size_t budget;     /* of a section */
-    int courier_count; /* on each host. Number c takes the distances c + 1, c + 1 + count, ... */
+    size_t budget; /* of a section */
+    int parts;     /* the rank in place i of a host is in part i % parts */
+    int team_size; /* a part's couriers. Member m takes the distances m + 1, m + 1 + size, ... */
+    int courier_count; /* on each host, team after team */
     int own_count;     /* those that this rank plays */
     struct courier *own;
 
@@ -74,15 +79,15 @@ static int host_at(const struct placement *placement, int distance)
     return ring_step(placement->host, distance, placement->host_count);
 }
 
-static struct cursor extent_of(const void *table, int distance)
+static struct cursor extent_of(const void *table, int index)
 {
-    const struct extent *extent = (const struct extent *)table + distance;
+    const struct extent *extent = (const struct extent *)table + index;
     return cursor_of((const char *)table + extent->offset, extent->bytes);
 }
 
-static struct cursor section_of(const struct bundled *state, int place, int distance)
+static struct cursor section_of(const struct bundled *state, int place, int distance, int part)
 {
-    return extent_of(state->reports[place] + 1, distance);
+    return extent_of(state->reports[place] + 1, distance * state->parts + part);
 }
 
 static size_t index_bytes(int receivers)
@@ -93,8 +98,9 @@ static size_t index_bytes(int receivers)
 /* ---- Writing ----------------------------------------------------------------------------------
  */
 
-/* For the ranks of `host`. With `ends`, it is a bundle from one source. Returns where it ends. */
-static char *write_entries(struct alltoall *alltoall, int host, char *to, uint32_t *ends)
+/* A section for one part of `host`, or with `ends` a bundle for all of it. Returns where it ends.
+ */
+static char *write_entries(struct alltoall *alltoall, int host, int part, char *to, uint32_t *ends)
 {
     const sinew_comm *comm = alltoall->collective.comm;
     const struct placement *placement = placement_of(&alltoall->collective);
@@ -102,8 +108,9 @@ static char *write_entries(struct alltoall *alltoall, int host, char *to, uint32
     struct bundled *state = state_of(&alltoall->collective);
     const int *ranks = placement_ranks(placement, host);
     int count = placement_size(placement, host);
-    size_t room = state->budget - (size_t)count * VARINT_MAX;
-    for (int i = 0; i < count; i++) {
+    int stride = ends ? 1 : state->parts;
+    size_t room = state->budget * (ends ? state->parts : 1) - (size_t)count * VARINT_MAX;
+    for (int i = part; i < count; i += stride) {
         struct correspondent *receiver = &correspondents[ranks[i]];
         size_t bytes = alltoall->send.bytes[ranks[i]];
         bool is_own = ranks[i] == comm->rank;
@@ -121,25 +128,29 @@ static char *write_entries(struct alltoall *alltoall, int host, char *to, uint32
 static void write_sections(struct alltoall *alltoall, char *table)
 {
     const struct placement *placement = placement_of(&alltoall->collective);
-    size_t offset = placement->host_count * sizeof(struct extent);
-    for (int distance = 1; distance < placement->host_count; distance++) {
-        size_t end =
-            write_entries(alltoall, host_at(placement, distance), table + offset, NULL) - table;
-        ((struct extent *)table)[distance] = (struct extent){offset, end - offset};
-        offset = end;
-    }
+    int parts = state_of(&alltoall->collective)->parts;
+    struct extent *extent = (struct extent *)table + parts;
+    size_t offset = (size_t)placement->host_count * parts * sizeof *extent;
+    for (int distance = 1; distance < placement->host_count; distance++)
+        for (int part = 0; part < parts; part++) {
+            int host = host_at(placement, distance);
+            size_t end = write_entries(alltoall, host, part, table + offset, NULL) - table;
+            *extent++ = (struct extent){offset, end - offset};
+            offset = end;
+        }
 }
 
-static size_t room_for_bundle(const struct collective *collective, int sources)
+static size_t room_for_bundle(const struct collective *collective, int sections)
 {
     size_t bytes = index_bytes(placement_of(collective)->local_size);
-    return round_up(bytes + sources * state_of(collective)->budget, CACHE_LINE);
+    return round_up(bytes + sections * state_of(collective)->budget, CACHE_LINE);
 }
 
 static struct extent own_bundle(const struct collective *collective)
 {
     size_t table = placement_of(collective)->host_count * sizeof(struct extent);
-    return (struct extent){round_up(table, CACHE_LINE), room_for_bundle(collective, 1)};
+    return (struct extent){round_up(table, CACHE_LINE),
+                           room_for_bundle(collective, state_of(collective)->parts)};
 }
 
 static void write_own_bundle(struct alltoall *alltoall)
@@ -148,7 +159,7 @@ static void write_own_bundle(struct alltoall *alltoall)
     char *inbound = state_of(&alltoall->collective)->inbound;
     *(struct extent *)inbound = own_bundle(&alltoall->collective);
     char *bundle = inbound + own_bundle(&alltoall->collective).offset;
-    write_entries(alltoall, placement->host, bundle + index_bytes(placement->local_size),
+    write_entries(alltoall, placement->host, 0, bundle + index_bytes(placement->local_size),
                   (uint32_t *)bundle);
 }
 
@@ -219,14 +230,26 @@ static int rank_at(const struct router *router, int host)
     return placement_ranks(placement, host)[number % placement_size(placement, host)];
 }
 
+static int part_of(const struct router *router)
+{
+    return container_of(router, struct courier, router)->part;
+}
+
+static int receivers_of(const struct router *router, int slot)
+{
+    const struct placement *placement = placement_of(router->flight.collective);
+    int ranks = placement_size(placement, host_at(placement, distance_of(router, slot)));
+    return (int)divide_up(ranks - part_of(router), state_of(router->flight.collective)->parts);
+}
+
 static size_t measure(struct router *router, int slot)
 {
     const struct placement *placement = placement_of(router->flight.collective);
     const struct bundled *state = state_of(router->flight.collective);
     int distance = distance_of(router, slot);
-    size_t bytes = index_bytes(placement_size(placement, host_at(placement, distance)));
+    size_t bytes = index_bytes(receivers_of(router, slot));
     for (int place = 0; place < placement->local_size; place++) {
-        struct cursor section = section_of(state, place, distance);
+        struct cursor section = section_of(state, place, distance, part_of(router));
         bytes += section.end - section.at;
     }
     return bytes;
@@ -237,9 +260,9 @@ static void merge_sections(struct router *router, int slot, char *bundle)
     const struct placement *placement = placement_of(router->flight.collective);
     const struct bundled *state = state_of(router->flight.collective);
     int distance = distance_of(router, slot);
-    int receivers = placement_size(placement, host_at(placement, distance));
+    int receivers = receivers_of(router, slot);
     for (int place = 0; place < placement->local_size; place++)
-        state->cursors[place] = section_of(state, place, distance);
+        state->cursors[place] = section_of(state, place, distance, part_of(router));
     char *to = bundle + index_bytes(receivers);
     for (int receiver = 0; receiver < receivers; receiver++) {
         for (int place = 0; place < placement->local_size; place++)
@@ -334,12 +357,11 @@ static bool are_reports_final(struct alltoall *alltoall)
     return true;
 }
 
-static void read_bundle(struct alltoall *alltoall, int holder, int distance, const int *sources,
-                        int count)
+/* This rank is in `place` among the bundle's `receivers`. */
+static void read_bundle(struct alltoall *alltoall, int holder, int distance, int place,
+                        int receivers, const int *sources, int count)
 {
     const struct bundled *state = state_of(&alltoall->collective);
-    int place = placement_of(&alltoall->collective)->local_rank;
-    int receivers = placement_of(&alltoall->collective)->local_size;
     if (unlikely(!state->reports[holder])) return;
     struct cursor bundle =
         extent_of((const char *)state->reports[holder] + state->bundles_at, distance);
@@ -366,11 +388,16 @@ static void read_bundles(struct alltoall *alltoall)
         alltoall->uses_board |= report->has_direct_block;
     }
     for (int place = 0; place < placement->local_size; place++)
-        read_bundle(alltoall, place, 0, placement_ranks(placement, placement->host) + place, 1);
+        read_bundle(alltoall, place, 0, placement->local_rank, placement->local_size,
+                    placement_ranks(placement, placement->host) + place, 1);
+    int part = placement->local_rank % state->parts;
+    int place = placement->local_rank / state->parts;
+    int receivers = (int)divide_up(placement->local_size - part, state->parts);
     for (int distance = 1; distance < placement->host_count; distance++) {
         int host = host_at(placement, -distance);
-        read_bundle(alltoall, (distance - 1) % state->courier_count % placement->local_size,
-                    distance, placement_ranks(placement, host), placement_size(placement, host));
+        int courier = part * state->team_size + (distance - 1) % state->team_size;
+        read_bundle(alltoall, courier % placement->local_size, distance, place, receivers,
+                    placement_ranks(placement, host), placement_size(placement, host));
     }
 }
 
@@ -398,32 +425,19 @@ static bool step(struct alltoall *alltoall)
 /* ---- Setting up -------------------------------------------------------------------------------
  */
 
-static size_t divide_up(size_t a, size_t b)
-{
-    return (a + b - 1) / b;
-}
-
 /* What is left of `room` for each section that a rank may have to hold; 0 if too little. */
-static size_t section_budget(const struct placement *placement, int couriers, size_t room)
+static size_t section_budget(const struct placement *placement, const struct bundled *state,
+                             size_t room)
 {
     size_t hosts = placement->host_count;
-    size_t bundles = divide_up(couriers, placement->smallest_size) * divide_up(hosts - 1, couriers);
-    size_t sections = hosts + min_size(bundles * placement->largest_size, placement->first[hosts]);
-    size_t indexes = (hosts + 3) * (2 * sizeof(struct extent) +
+    size_t bundles = divide_up(state->courier_count, placement->smallest_size) *
+                     divide_up(hosts - 1, state->team_size);
+    size_t sections =
+        hosts * state->parts + min_size(bundles * placement->largest_size, placement->first[hosts]);
+    size_t indexes = (hosts + 3) * ((state->parts + 1) * sizeof(struct extent) +
                                     index_bytes(placement->largest_size) + CACHE_LINE);
     size_t budget = (room - min_size(room, indexes)) / sections;
     return budget >= (size_t)placement->largest_size * VARINT_MAX ? budget : 0;
-}
-
-/* A bundled block saves a message. It costs a copy at either end, and the couriers' time, which is
- * the dearer the fewer they are. A block that is routed costs its bytes again at each further hop.
- */
-static size_t largest_worth_bundling(const struct model *model, double ranks_per_courier,
-                                     double further_hops)
-{
-    double per_byte = model->copy_per_byte * (1 + 2 * ranks_per_courier) +
-                      further_hops * (model->per_byte + 3 * model->copy_per_byte);
-    return (size_t)(model->overhead / per_byte);
 }
 
 static bool prepare(struct alltoall *alltoall)
@@ -442,36 +456,26 @@ static bool prepare(struct alltoall *alltoall)
     state->setup = AGREED;
     room = min_size(UINT64_MAX - state->shortfall.value,
                     collective->comm->context->settings.scratch_limit / 4);
-    state->budget = section_budget(placement_of(collective), state->courier_count, room);
+    state->budget = section_budget(placement_of(collective), state, room);
     size_t hosts = placement_of(collective)->host_count;
-    state->bundles_at = round_up(sizeof(struct report) + hosts * sizeof(struct extent) +
-                                     (hosts - 1) * state->budget,
-                                 CACHE_LINE);
+    state->bundles_at =
+        round_up(sizeof(struct report) +
+                     state->parts * (hosts * sizeof(struct extent) + (hosts - 1) * state->budget),
+                 CACHE_LINE);
     workspace->has_board = state->budget > 0;
     if (!state->budget) workspace->algorithm = &linear_algorithm;
     return true;
 }
 
-static int create_couriers(sinew_comm *comm, struct bundled *state)
+static int create_couriers(sinew_comm *comm, struct bundled *state, struct bundling plan)
 {
     static const struct router_ops ops = {rank_at, measure, merge_sections, arrive, landing};
     const struct placement *placement = &comm->collectives->placement;
     struct workspace *workspace = workspace_of(comm);
-    struct model model = model_of(comm->context);
     int others = placement->host_count - 1;
-    double ranks = (double)comm->size / placement->host_count;
-    /* Couriers that take turns on a core add only to the waking. */
-    size_t crowding = comm->context->crowding;
-    int count = state->courier_count =
-        (int)min_size(others, divide_up(comm->size, (others + 1) * crowding * crowding));
-    int slots = (int)divide_up(others, count);
-    int radix = workspace->choice.radix
-                    ? workspace->choice.radix
-                    : model_radix(&model, slots, ranks * ranks * TYPICAL_RELAYED_BYTES, count);
-    /* The first digit is a hop for every slot. */
-    double further_hops = router_cost((int)divide_up(slots, radix), radix).hops;
-    workspace->relay_max =
-        largest_worth_bundling(&model, crowding > 1 ? 1 : ranks / count, further_hops);
+    int team_size = state->team_size = plan.team_size;
+    int count = state->courier_count = plan.team_size * plan.parts;
+    state->parts = plan.parts;
 
     int result = SINEW_OK;
     for (int number = placement->local_rank; number < count && result == SINEW_OK;
@@ -479,13 +483,14 @@ static int create_couriers(sinew_comm *comm, struct bundled *state)
         struct courier *courier = &state->own[state->own_count++];
         struct ring_shape ring = {.size = placement->host_count,
                                   .place = placement->host,
-                                  .shift = number + 1,
-                                  .stride = count,
-                                  .slots = (int)divide_up(others - number, count),
-                                  .radix = radix,
+                                  .shift = number % team_size + 1,
+                                  .stride = team_size,
+                                  .slots = (int)divide_up(others - number % team_size, team_size),
+                                  .radix = plan.radix,
                                   .batch = workspace->choice.batch};
         result = router_init(&courier->router, &ops, ring, CHANNEL_ROUTER + number);
         courier->number = number;
+        courier->part = number / team_size;
     }
     return result;
 }
@@ -497,7 +502,19 @@ static int create(sinew_comm *comm)
     int result = linear_algorithm.create(comm);
     if (result != SINEW_OK || placement->host_count == 1) return result;
 
-    struct bundled *state = workspace_of(comm)->bundled = calloc(1, sizeof *state);
+    struct workspace *workspace = workspace_of(comm);
+    struct model model = model_of(comm->context);
+    struct bundling plan =
+        bundling_plan(&model, placement, TYPICAL_RELAYED_BYTES, workspace->choice.radix);
+    if (placement->largest_size == 1) {
+        /* A bundle would hold one entry, so ParLogNa does the same with fewer copies. */
+        workspace->algorithm = &parlogna_algorithm;
+        workspace->relay_max = min_size(workspace->relay_max, plan.block_max);
+        return SINEW_OK;
+    }
+    workspace->relay_max = plan.block_max;
+
+    struct bundled *state = workspace->bundled = calloc(1, sizeof *state);
     if (!state) return fail_memory("a communicator");
     state->own =
         calloc(divide_up(placement->largest_size, placement->local_size), sizeof *state->own);
@@ -506,7 +523,7 @@ static int create(sinew_comm *comm)
     state->cursors = calloc(placement->local_size, sizeof *state->cursors);
     if (!state->own || !state->offsets || !state->reports || !state->cursors)
         return fail_memory("a communicator");
-    return create_couriers(comm, state);
+    return create_couriers(comm, state, plan);
 }
 
 static void destroy(sinew_comm *comm)

@@ -85,14 +85,13 @@ static int create(sinew_comm *comm)
     if (!workspace->parlogna) return fail_memory("a communicator");
 
     struct model model = model_of(comm->context);
-    bool is_given = workspace->choice.radix && workspace->choice.name != ALGORITHM_AUTO;
     struct ring_shape ring = {.size = comm->size,
                               .place = comm->rank,
                               .stride = 1,
                               .slots = comm->size,
                               .radix = workspace->choice.radix,
                               .batch = workspace->choice.batch};
-    if (!is_given)
+    if (!ring.radix)
         ring.radix = model_radix(&model, comm->size, TYPICAL_RELAYED_BYTES,
                                  comm->size / comm->collectives->placement.host_count);
     return router_init(&workspace->parlogna->router, &ops, ring, CHANNEL_ROUTER);
