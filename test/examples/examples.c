@@ -161,6 +161,7 @@ START_TEST(exports_exactly_what_the_header_declares)
     EXPECT_SHELL("nm -D --defined-only \"$BUILD_DIR/.libs/libsinew.so\" | awk '$2 != \"A\"' | "
                  "sed 's/.* //; s/@.*//' | grep -v '^sinew_private_' | sort >exported");
     EXPECT_SHELL("grep -oE '^[a-z].*[ *]sinew_[a-z0-9_]+[(]' \"$SOURCE_DIR/include/sinew.h\" | "
+                 "grep -v ^typedef | "
                  "sed 's/.*[ *]//; s/.$//' | sort | diff - exported && test -s exported");
 }
 END_TEST
