@@ -38,7 +38,7 @@ include src/transport/verbs/Makefile.inc
 include tools/Makefile.inc
 include examples/Makefile.inc
 include examples/rma.inc
-include bench/rma.inc
+include bench/Makefile.inc
 include test/Makefile.inc
 include test/launch/Makefile.inc
 include test/transport/Makefile.inc

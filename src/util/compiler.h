@@ -32,12 +32,12 @@ static inline size_t max_size(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-/* `unit` is a power of two. */
 static inline size_t divide_up(size_t a, size_t b)
 {
     return (a + b - 1) / b;
 }
 
+/* `unit` is a power of two. */
 static inline size_t round_up(size_t value, size_t unit)
 {
     return (value + unit - 1) & ~(unit - 1);

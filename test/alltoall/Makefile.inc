@@ -1,7 +1,3 @@
-noinst_PROGRAMS += bench/alltoall
-bench_alltoall_LDADD = libsinew.la
-bench_alltoall_LDFLAGS = -no-install
-
 if HAVE_CHECK
 TESTS += test/alltoall/alltoall
 check_PROGRAMS += test/alltoall/alltoall

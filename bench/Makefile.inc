@@ -1,0 +1,13 @@
+noinst_PROGRAMS += bench/alltoall bench/floor bench/rma bench/rma_cache bench/yardstick
+EXTRA_DIST += bench/race bench/rma-figures
+
+bench_alltoall_LDADD = libsinew.la
+bench_alltoall_LDFLAGS = -no-install
+bench_rma_LDADD = libsinew.la
+bench_rma_LDFLAGS = -no-install
+bench_rma_cache_LDADD = libinternal.la -ldl
+bench_rma_cache_LDFLAGS = -no-install
+bench_yardstick_SOURCES = bench/yardstick.c bench/native/mpi.h
+bench_yardstick_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench/native
+bench_yardstick_LDADD = libsinew.la -lm
+bench_yardstick_LDFLAGS = -no-install
