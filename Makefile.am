@@ -50,3 +50,4 @@ include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc
 include test/examples/Makefile.inc
 include test/sim/Makefile.inc
+include test/tools/Makefile.inc

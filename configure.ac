@@ -19,6 +19,7 @@ SINEW_DEPENDENCY([hwloc], [HWLOC], [hwloc >= 2.1], [binding ranks to cores], [re
 SINEW_DEPENDENCY([libfabric], [LIBFABRIC], [libfabric >= 1.17], [the libfabric transports])
 SINEW_DEPENDENCY([verbs], [VERBS], [libibverbs librdmacm libmlx5], [InfiniBand and RoCE])
 SINEW_DEPENDENCY([pmix], [PMIX], [pmix >= 3.0], [starting under PMIx launchers])
+SINEW_DEPENDENCY([jansson], [JANSSON], [jansson >= 2.11], [sinew-counters and sinew-perf --json])
 SINEW_DEPENDENCY([check], [CHECK], [check >= 0.15], [the tests])
 
 AC_CONFIG_FILES([Makefile sinew.pc])

@@ -84,7 +84,7 @@ int sinew_config_set_idle(sinew_config *config, void (*idle)(void *user), void *
 
 typedef struct {
     const char *name;
-    const char *value; /* from the config, else the environment, else the default */
+    const char *value; /* from the config, the environment or the settings file; else the default */
     const char *default_value;
     const char *help;
     uint64_t reserved[4];
@@ -492,6 +492,34 @@ int sinew_put_granted(sinew_comm *comm, const sinew_key *key, size_t offset, con
                       size_t bytes, sinew_request **request);
 int sinew_get_granted(sinew_comm *comm, const sinew_key *key, size_t offset, void *data,
                       size_t bytes, sinew_request **request);
+
+/* ---- Statistics ------------------------------------------------------------------------------ */
+
+typedef struct {
+    uint64_t messages; /* tagged, active, and the parts of collectives */
+    uint64_t bytes;    /* in those */
+    uint64_t packets;  /* of any kind, through the transport */
+} sinew_message_counts;
+
+typedef struct {
+    const char *transport; /* "self" for this rank; NULL for a transport that the job lacks */
+    const char *device;    /* NULL where there is none */
+    sinew_message_counts sent;
+    sinew_message_counts received;
+    uint64_t bytes_put; /* by this rank, as are the next two */
+    uint64_t bytes_got;
+    uint64_t atomics;
+    uint64_t retries; /* how often the transport had no room for a packet */
+    uint64_t reserved[8];
+} sinew_traffic;
+
+#define SINEW_HOST_RANKS (-2)
+#define SINEW_NETWORK_RANKS (-3)
+
+/* Names the transport to `rank`, and counts the traffic with it on all the context's communicators.
+ * The two constants give the totals of shared memory and of the network. The counts stay 0 while
+ * the setting `statistics` is off. The names last as long as the context. */
+int sinew_count_traffic(sinew_comm *comm, int rank, sinew_traffic *traffic);
 
 #pragma GCC visibility pop
 

@@ -96,6 +96,8 @@ libinternal_la_SOURCES += \
     src/job/routes.c \
     src/job/routes.h \
     src/job/split.c \
+    src/job/statistics.c \
+    src/job/statistics.h \
     src/job/window.c \
     src/mem/cache.c \
     src/mem/cache.h \
@@ -185,4 +187,8 @@ libinternal_la_SOURCES += \
     src/util/settings.c \
     src/util/settings.def \
     src/util/settings.h \
+    src/util/settings_file.c \
+    src/util/settings_file.h \
+    src/util/text.c \
+    src/util/text.h \
     src/util/version.c

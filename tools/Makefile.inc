@@ -19,3 +19,5 @@ tools_sinew_run_SOURCES = \
     tools/run/pmi_server.h
 tools_sinew_run_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
 tools_sinew_run_LDADD = $(HWLOC_LIBS)
+
+include tools/perf/Makefile.inc

@@ -75,6 +75,7 @@ void context_destroy(struct context *context)
     if (context->idleness.alarm >= 0) close(context->idleness.alarm);
     lock_destroy(&context->lock);
     free(context->comm_table.slots);
+    free(context->statistics); /* which the transports used until they closed */
     free(context->peers);
     free(context->host_of);
     free(context);

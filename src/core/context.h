@@ -110,6 +110,7 @@ struct context {
     /* The state of the layers above. */
     struct p2p *p2p;
     struct rma *rma;
+    struct statistics *statistics; /* NULL while they are off */
     struct list leases;
     struct list introductions;
 

@@ -20,7 +20,9 @@ int route_connect(struct context *context, struct route *route, peer_id id, stru
                                  .alias = context->self,
                                  .address = route->addresses + id * route->address_bytes,
                                  .address_bytes = route->address_bytes};
-    return route->transport->ops->connect(route->transport, &params, link);
+    int result = route->transport->ops->connect(route->transport, &params, link);
+    if (result == SINEW_OK) (*link)->peer = id;
+    return result;
 }
 
 struct peer *peer_create(struct context *context, peer_id id)

@@ -32,6 +32,7 @@ struct peer {
     struct list changed;
     char *why_lost;
     bool is_loss_reported; /* by sinew_progress() */
+    sinew_traffic traffic; /* only its counts */
 };
 
 void peers_open(struct context *context);

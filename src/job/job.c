@@ -8,6 +8,7 @@
 #include "job/convene.h"
 #include "job/layers.h"
 #include "job/routes.h"
+#include "job/statistics.h"
 #include "p2p/p2p.h"
 #include "p2p/rma/rma.h"
 
@@ -19,7 +20,8 @@ static int assemble(struct context *context, sinew_comm **world)
     leases_open(context);
     convening_open(context);
     context_enter(context);
-    result = layers_build(context, NULL, (int)context->peer_count, world);
+    result = statistics_open(context);
+    if (result == SINEW_OK) result = layers_build(context, NULL, (int)context->peer_count, world);
     if (result == SINEW_OK) result = routes_connect_host(context);
     const struct transport *network = context->network.transport;
     if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
@@ -65,6 +67,7 @@ int sinew_init(const sinew_config *config, sinew_comm **world)
     struct roll roll;
     sinew_comm *comm = NULL;
     if (result == SINEW_OK) result = alltoall_check_settings(&settings);
+    if (result == SINEW_OK) result = statistics_check_settings(&settings);
     if (result == SINEW_OK) result = catalog_choose(&settings, boot->size, &choices);
     if (result == SINEW_OK) result = context_create(&settings, boot->rank, boot->size, &context);
     if (result == SINEW_OK) context->boot = boot;
@@ -145,6 +148,7 @@ int sinew_finalize(sinew_comm *world)
     progress_until(context, have_network_peers_closed, context, SINEW_FOREVER);
     int result = SINEW_OK;
     if (context->network.transport && !context->lost_count) result = await_all_ranks(context);
+    statistics_print(context);
     context_leave(context);
     take_apart(context);
     boot->leave(boot);

@@ -62,6 +62,7 @@ struct packet {
 /* The way to one peer. Providers extend it. */
 struct link {
     struct transport *transport;
+    peer_id peer; /* set and used above the provider */
 };
 
 /* ---- Optional: direct transfers and one-sided operations ------------------------------------- */

@@ -1,9 +1,10 @@
 #include "util/settings.h"
 
 #include "util/error.h"
+#include "util/settings_file.h"
+#include "util/text.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,13 +26,6 @@ static const char *parse_text(const char *text, void *value)
     return NULL;
 }
 
-static bool read_digits(const char *text, unsigned long long *number, char **rest)
-{
-    errno = 0;
-    *number = strtoull(text, rest, 10);
-    return isdigit((unsigned char)*text) && errno == 0;
-}
-
 /* Secrets come from files, with or without the last newline. */
 static const char *parse_secret(const char *text, void *value)
 {
@@ -43,26 +37,14 @@ static const char *parse_secret(const char *text, void *value)
 
 static const char *parse_size(const char *text, void *value)
 {
-    static const char *const units[][3] = {
-        {"", "B", ""}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
-    unsigned long long number = 0;
-    char *unit = NULL;
-    bool valid = read_digits(text, &number, &unit);
-    unit += strspn(unit, " ");
-    for (size_t power = 0; valid && power < COUNT_OF(units); power++)
-        for (size_t i = 0; i < COUNT_OF(units[0]); i++)
-            if (strcasecmp(unit, units[power][i]) == 0 && number <= (SIZE_MAX / 2) >> 10 * power) {
-                *(setting_size *)value = number << 10 * power;
-                return NULL;
-            }
-    return "a whole number of bytes, with K, M or G if you like";
+    return text_to_size(text, value) ? NULL : "a whole number of bytes, with K, M or G if you like";
 }
 
 static const char *parse_number(const char *text, void *value)
 {
-    unsigned long long number = 0;
     char *rest = NULL;
-    if (!read_digits(text, &number, &rest) || *rest || number > INT_MAX)
+    unsigned long long number = strtoull(text, &rest, 10);
+    if (!isdigit((unsigned char)*text) || *rest || number > INT_MAX)
         return "a whole number from 0 to 2147483647";
     *(setting_number *)value = (int)number;
     return NULL;
@@ -104,11 +86,13 @@ static const char *variable_of(const struct row *row, char variable[NAME_MAX_BYT
     return variable;
 }
 
-static const char *text_of(const sinew_config *config, const struct row *row)
+static const char *text_of(const sinew_config *config, const sinew_config *file,
+                           const struct row *row)
 {
     char variable[NAME_MAX_BYTES];
     const char *text = config ? config->values[row - rows] : NULL;
     if (!text) text = secure_getenv(variable_of(row, variable));
+    if (!text || !*text) text = file->values[row - rows];
     return text && *text ? text : row->fallback;
 }
 
@@ -163,15 +147,46 @@ static void warn_of_unknown_variables(void)
     }
 }
 
+static const struct row *row_named(const char *name)
+{
+    const struct row *row = nearest_row(name, strlen(name));
+    return strcasecmp(row->name, name) == 0 ? row : NULL;
+}
+
+const char *settings_given(const sinew_config *config, const char *name)
+{
+    const struct row *row = row_named(name);
+    return row ? config->values[row - rows] : NULL;
+}
+
+static void clear(sinew_config *config)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++) free(config->values[i]);
+}
+
+/* Also fills `file`, which the caller clears. */
+static int load(const sinew_config *config, sinew_config *file, struct settings *settings)
+{
+    warn_of_unknown_variables();
+    const char *path = text_of(config, file, row_named("settings_file"));
+    int result = *path ? settings_file_read(path, file) : SINEW_OK;
+    /* The good settings count even after a bad one: they may say how to tell the other ranks. */
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        const char *text = text_of(config, file, row);
+        store(row, row->fallback, settings);
+        if (result == SINEW_OK)
+            result = store(row, text, settings);
+        else
+            row->parse(text, (char *)settings + row->offset);
+    }
+    return result;
+}
+
 int settings_load(const sinew_config *config, struct settings *settings)
 {
-    int result = SINEW_OK;
-    settings->hooks = config ? config->hooks : (struct hooks){0};
-    warn_of_unknown_variables();
-    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
-        store(row, row->fallback, settings);
-        if (result == SINEW_OK) result = store(row, text_of(config, row), settings);
-    }
+    sinew_config file = {0};
+    int result = load(config, &file, settings);
+    clear(&file);
     return result;
 }
 
@@ -186,10 +201,10 @@ int sinew_config_set(sinew_config *config, const char *name, const char *value)
 {
     if (!config || !name || !value)
         return fail(SINEW_ERR_ARGUMENT, "the config, name or value is NULL");
-    const struct row *row = nearest_row(name, strlen(name));
-    if (strcasecmp(row->name, name) != 0)
+    const struct row *row = row_named(name);
+    if (!row)
         return fail(SINEW_ERR_SETTING, "\"%.100s\" is not a setting; the nearest is \"%s\"", name,
-                    row->name);
+                    nearest_row(name, strlen(name))->name);
     struct settings trial;
     int result = *value ? store(row, value, &trial) : SINEW_OK;
     if (result != SINEW_OK) return result;
@@ -223,7 +238,7 @@ int sinew_config_set_idle(sinew_config *config, void (*idle)(void *user), void *
 
 void sinew_config_free(sinew_config *config)
 {
-    for (size_t i = 0; config && i < COUNT_OF(rows); i++) free(config->values[i]);
+    if (config) clear(config);
     free(config);
 }
 
@@ -231,12 +246,15 @@ int sinew_list_settings(const sinew_config *config,
                         void (*visit)(const sinew_setting_info *info, void *user), void *user)
 {
     if (!visit) return fail(SINEW_ERR_ARGUMENT, "visit is NULL");
+    sinew_config file = {0};
+    struct settings settings;
+    int result = load(config, &file, &settings);
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         visit(&(sinew_setting_info){.name = row->name,
-                                    .value = shown(row, text_of(config, row)),
+                                    .value = shown(row, text_of(config, &file, row)),
                                     .default_value = row->fallback,
                                     .help = row->help},
               user);
-    struct settings settings;
-    return settings_load(config, &settings);
+    clear(&file);
+    return result;
 }

@@ -30,9 +30,12 @@ struct settings {
 #undef SETTING
 };
 
-/* From `config`, which may be NULL, else the environment, else the defaults. After a failure the
- * bad settings have their defaults. */
+/* From `config`, which may be NULL, else the environment, else the settings file, else the
+ * defaults. After a failure the bad settings have their defaults. */
 int settings_load(const sinew_config *config, struct settings *settings);
+
+/* What `config` itself says for a setting, or NULL. */
+const char *settings_given(const sinew_config *config, const char *name);
 
 /* Steps through a list such as "a, b": gives the next item and its length, or false at the end. */
 static inline bool settings_next_item(const char **list, const char **item, size_t *length)
