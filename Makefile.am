@@ -46,6 +46,7 @@ include test/coll/Makefile.inc
 include test/mem/Makefile.inc
 include test/embed/Makefile.inc
 include test/rma/Makefile.inc
+include test/stream/Makefile.inc
 include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc
 include test/examples/Makefile.inc

@@ -521,6 +521,97 @@ typedef struct {
  * the setting `statistics` is off. The names last as long as the context. */
 int sinew_count_traffic(sinew_comm *comm, int rank, sinew_traffic *traffic);
 
+/* ---- Streams --------------------------------------------------------------------------------- */
+
+/* A bounded FIFO of items inside one process. The program or an operation writes it, and the program
+ * or one operation reads it. Each end is for one thread at a time. */
+typedef struct sinew_stream sinew_stream;
+
+/* `capacity` is rounded up to a power of two, and 0 gives 1 MiB. SINEW_UINT8 suits any data. The
+ * stream serves all communicators of the context, and ends with it at the latest. */
+int sinew_stream_create(sinew_comm *comm, sinew_type type, size_t capacity, sinew_stream **stream);
+
+/* Never waits. Operations that have lost their reader or the rest of their input fail. */
+int sinew_stream_free(sinew_stream *stream);
+
+/* Contiguous bytes in a stream's own memory. What is read lies within one message. */
+typedef struct {
+    void *data;
+    size_t bytes;
+    uint64_t tag;    /* the message's tag or packet's id; SINEW_ANY_TAG outside a message */
+    int source;      /* likewise, or SINEW_ANY_RANK */
+    uint8_t is_last; /* it ends its message, and may then be empty */
+    uint8_t is_end;  /* it is empty, and the stream has ended */
+    uint64_t reserved[2];
+} sinew_span;
+
+/* Waits for room for `least` bytes, and perhaps gives more. Commit any whole items of it, at once or
+ * in parts. Small commits are gathered; a commit of 0 bytes sends them on. */
+int sinew_stream_reserve(sinew_stream *stream, size_t least, sinew_span *span, int timeout_ms);
+int sinew_stream_commit(sinew_stream *stream, size_t bytes);
+
+/* Waits for `least` bytes, a full stream, or the end of a message or of the stream. So SIZE_MAX gives
+ * whole messages. Release any whole items of it. */
+int sinew_stream_peek(sinew_stream *stream, size_t least, sinew_span *span, int timeout_ms);
+int sinew_stream_release(sinew_stream *stream, size_t bytes);
+
+/* Admits no more writers. The reader sees the end after those that are posted have finished. */
+int sinew_stream_end(sinew_stream *stream);
+
+/* Lowers each span's `bytes` to what it has taken or given, and returns SINEW_OK or a failure. It
+ * ends its output by setting `out->is_end`, which is set already at the end of its input. */
+typedef int sinew_kernel(sinew_span *in, sinew_span *out, void *user);
+
+/* Calls `kernel`, as a handler is called, whenever `in` has data and `out` has room. Either may be
+ * NULL. It passes on the end and any failure. */
+int sinew_run_kernel(sinew_stream *in, sinew_stream *out, sinew_kernel *kernel, void *user,
+                     sinew_request **request);
+
+#define SINEW_UNTIL_END SIZE_MAX
+
+/* One tagged message, which matches as any other: the other end may be a plain send or receive.
+ * `bytes` may be SINEW_UNTIL_END, and a probe then reports just that. */
+int sinew_send_stream(sinew_comm *comm, int to, uint64_t tag, sinew_stream *stream, size_t bytes,
+                      sinew_request **request);
+int sinew_recv_stream(sinew_comm *comm, int from, uint64_t tag, sinew_stream *stream,
+                      sinew_status *status, sinew_request **request);
+
+/* Routes the puts of `from` with `tag` into the stream, until that rank ends them. With a wildcard,
+ * it admits new ranks and tags until sinew_stream_end(). */
+int sinew_stream_listen(sinew_comm *comm, int from, uint64_t tag, sinew_stream *stream);
+
+/* One message into the stream that listens at `to`. It fails if none does. The end is complete once
+ * all the puts are in that stream. */
+int sinew_stream_put(sinew_comm *comm, int to, uint64_t tag, const void *data, size_t bytes,
+                     sinew_request **request);
+int sinew_stream_put_end(sinew_comm *comm, int to, uint64_t tag, sinew_request **request);
+
+/* ---- Flows ----------------------------------------------------------------------------------- */
+
+/* Making a flow is collective, and all ranks give the same description. Only destinations need an
+ * `out`, which ends with the flow. */
+typedef struct sinew_flow sinew_flow;
+
+/* Carries the source's `in`, up to its end, to each destination, at the pace of the slowest. */
+int sinew_flow_circuit(sinew_comm *comm, int source, const int *destinations, size_t count,
+                       sinew_stream *in, sinew_stream *out, sinew_flow **flow);
+
+/* A packet with this id from this source, which may be SINEW_ANY_RANK, goes to this destination. */
+typedef struct {
+    uint64_t id;
+    int source;
+    int destination;
+} sinew_route;
+
+int sinew_flow_packets(sinew_comm *comm, const sinew_route *routes, size_t count, sinew_stream *out,
+                       sinew_flow **flow);
+int sinew_flow_send(sinew_flow *flow, uint64_t id, const void *data, size_t bytes,
+                    sinew_request **request);
+
+/* Ends this rank's packets and frees the flow, even when it fails. It is complete once all that this
+ * rank sends or relays is in the destinations' streams. Its own `out` goes on. */
+int sinew_flow_close(sinew_flow *flow, sinew_request **request);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -146,6 +146,35 @@ libinternal_la_SOURCES += \
     src/p2p/send.c \
     src/p2p/send.h \
     src/p2p/tagged.c \
+    src/stream/access.c \
+    src/stream/circuit.c \
+    src/stream/courier.c \
+    src/stream/courier.h \
+    src/stream/flow.c \
+    src/stream/flow.h \
+    src/stream/inlet.c \
+    src/stream/inlet.h \
+    src/stream/kernel.c \
+    src/stream/listener.c \
+    src/stream/listener.h \
+    src/stream/message.c \
+    src/stream/message.h \
+    src/stream/outlet.c \
+    src/stream/outlet.h \
+    src/stream/packets.c \
+    src/stream/pipe.h \
+    src/stream/put.c \
+    src/stream/put.h \
+    src/stream/ring.c \
+    src/stream/ring.h \
+    src/stream/state.c \
+    src/stream/state.h \
+    src/stream/stream.c \
+    src/stream/stream.h \
+    src/stream/streams.c \
+    src/stream/streams.h \
+    src/stream/tap.c \
+    src/stream/tap.h \
     src/transport/catalog.c \
     src/transport/catalog.h \
     src/transport/shm/blocks.c \

@@ -21,6 +21,7 @@ struct sinew_comm {
     /* The state of the layers above. */
     struct matcher *matchers; /* by class */
     struct collectives *collectives;
+    struct directory *directory; /* NULL until first used */
     struct handler *handlers; /* by id */
     uint32_t handler_count;
 };

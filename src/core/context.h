@@ -111,6 +111,7 @@ struct context {
     struct p2p *p2p;
     struct rma *rma;
     struct statistics *statistics; /* NULL while they are off */
+    struct streams *streams;
     struct list leases;
     struct list introductions;
 

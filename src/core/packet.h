@@ -26,6 +26,14 @@ enum packet_kind {
     PACKET_INTRODUCTION, /* see job/convene.c */
     PACKET_RELEASE,      /* tag: the offset of a lease that the sender no longer reads */
     PACKET_RETRACT, /* asks to forget an offer that is still unmatched; tag is the send's handle */
+    PACKET_PIPE_OPEN, /* from here to PACKET_PIPE_VERDICT, see stream/pipe.h */
+    PACKET_PIPE_ADOPT,
+    PACKET_PIPE_ADOPTED,
+    PACKET_PIPE_GRANT,
+    PACKET_PIPE_PIECE,
+    PACKET_PIPE_LOAN,
+    PACKET_PIPE_END,
+    PACKET_PIPE_VERDICT,
     PACKET_KINDS,
 };
 

@@ -11,11 +11,13 @@
 #include "job/statistics.h"
 #include "p2p/p2p.h"
 #include "p2p/rma/rma.h"
+#include "stream/streams.h"
 
 static int assemble(struct context *context, sinew_comm **world)
 {
     int result = p2p_open(context);
     if (result == SINEW_OK) result = rma_open(context);
+    if (result == SINEW_OK) result = streams_open(context);
     if (result != SINEW_OK) return result;
     leases_open(context);
     convening_open(context);
@@ -42,6 +44,7 @@ static void take_apart(struct context *context)
     list_for_each (item, &context->comms) layers_destroy(container_of(item, sinew_comm, link));
     convening_close(context);
     leases_close(context);
+    streams_close(context);
     p2p_close(context);
     context_destroy(context);
     sinew_private_describe("%s", text);
@@ -95,7 +98,8 @@ static bool needs_no_answers(void *subject)
 static bool has_delivered(void *subject)
 {
     struct context *context = subject;
-    return p2p_has_delivered(context) && list_empty(&context->backlogged);
+    return p2p_has_delivered(context) && streams_have_delivered(context) &&
+           list_empty(&context->backlogged);
 }
 
 static bool have_network_peers_closed(void *subject)

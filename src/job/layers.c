@@ -5,6 +5,7 @@
 #include "coll/host/board.h"
 #include "p2p/active.h"
 #include "p2p/arrival.h"
+#include "stream/streams.h"
 
 int layers_build(struct context *context, const peer_id *members, int size, sinew_comm **built)
 {
@@ -25,6 +26,7 @@ int layers_build(struct context *context, const peer_id *members, int size, sine
 void layers_detach(sinew_comm *comm)
 {
     plans_destroy(comm);
+    streams_forget(comm);
     if (comm->context->state != PEER_OPEN) return;
     board_detach(comm);
     arrivals_refuse_all(comm);

@@ -32,7 +32,7 @@ static struct pool *pool_for(struct context *context, bool is_offer, size_t byte
 void arrival_refuse(struct peer *peer, enum traffic_class traffic, bool is_offer,
                     const void *payload, size_t bytes)
 {
-    if (is_offer) receive_close_offer(peer, payload);
+    if (is_offer && peer) receive_close_offer(peer, payload);
     if (peer) credit_return(peer, traffic, credit_cost(is_offer ? 0 : bytes));
 }
 
@@ -89,6 +89,11 @@ int arrival_of_whole(const struct envelope *envelope, struct peer *peer, const v
                      size_t bytes)
 {
     return arrive(envelope, peer, false, payload, bytes);
+}
+
+int arrival_of_own_offer(const struct envelope *envelope, const struct offer *offer)
+{
+    return arrive(envelope, NULL, true, offer, offer->bytes);
 }
 
 static ALWAYS_INLINE void arrive_from_wire(struct peer *peer, const struct header *header,

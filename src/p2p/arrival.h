@@ -47,6 +47,9 @@ int arrival_find(const struct envelope *envelope, struct arrival **arrival);
 int arrival_of_whole(const struct envelope *envelope, struct peer *peer, const void *payload,
                      size_t bytes);
 
+/* For a streamed send to this rank itself. */
+int arrival_of_own_offer(const struct envelope *envelope, const struct offer *offer);
+
 packet_handler arrival_on_eager;
 packet_handler arrival_on_offer;
 packet_handler arrival_on_retract;

@@ -17,7 +17,7 @@ struct envelope {
 enum { TINY_PAYLOAD = 32 };
 
 /* How a receiver may get at an offered message, besides asking for packets. */
-enum way { WAY_PACKETS, WAY_DIRECT, WAY_GET, WAY_MAPPED };
+enum way { WAY_PACKETS, WAY_DIRECT, WAY_GET, WAY_MAPPED, WAY_STREAM };
 
 /* A message too large to go at once is offered, and its receiver pulls what it wants of it. */
 struct offer {
@@ -48,6 +48,8 @@ struct pull {
     uint32_t is_retracted; /* answers a PACKET_RETRACT: the message was never matched */
 };
 
+struct receive;
+
 /* A context's messages in flight. */
 struct p2p {
     struct pool sends;
@@ -63,6 +65,8 @@ struct p2p {
     uint64_t tickets;
     struct active *active; /* NULL until first used */
     peer_id losses_reported;
+    /* Takes over a rendezvous with a stream at either end. `peer` is NULL for this rank itself. */
+    void (*receive_streamed)(struct receive *receive, struct peer *peer, const struct offer *offer);
 };
 
 /* Before a transfer with a provider that may need its local memory registered. */

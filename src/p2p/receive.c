@@ -34,6 +34,11 @@ static inline void finish(struct receive *receive)
     request_complete(&receive->request, SINEW_OK);
 }
 
+void receive_finish(struct receive *receive)
+{
+    finish(receive);
+}
+
 static inline void allocate_sink(struct receive *receive)
 {
     if (likely(!receive->allocation) || receive->bytes == 0) return;
@@ -65,7 +70,8 @@ static void end_rendezvous(struct receive *receive, int result)
 void receive_close_offer(struct peer *peer, const struct offer *offer)
 {
     struct pull nothing = {.is_last = true};
-    outbox_notify(peer, (struct header){route_make(PACKET_PULL, 0), offer->send, 0}, &nothing,
+    enum packet_kind kind = offer->way == WAY_STREAM ? PACKET_PIPE_VERDICT : PACKET_PULL;
+    outbox_notify(peer, (struct header){route_make(kind, 0), offer->send, 0}, &nothing,
                   sizeof nothing);
 }
 
@@ -163,6 +169,10 @@ static void on_direct_transfer(struct completion *completion, int result)
 
 void receive_offer(struct receive *receive, struct peer *peer, const struct offer *offer)
 {
+    if (unlikely(receive->is_streamed || offer->way == WAY_STREAM)) {
+        receive->request.context->p2p->receive_streamed(receive, peer, offer);
+        return;
+    }
     int result = peer->state >= PEER_LEFT
                      ? fail_peer(peer)
                      : handles_add(&peer->context->p2p->pulling, receive, &receive->handle);

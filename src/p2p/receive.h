@@ -12,6 +12,7 @@ struct receive {
     struct buffer sink;
     sinew_status *status; /* may be NULL */
     void **allocation;    /* unless NULL, the sink is allocated to fit and stored here */
+    bool is_streamed;     /* an offer goes to `receive_streamed` instead */
 
     /* What was matched. */
     int source;
@@ -41,6 +42,7 @@ static inline void receive_init(struct receive *receive, struct buffer sink, sin
     receive->sink = sink;
     receive->status = status;
     receive->allocation = allocation;
+    receive->is_streamed = false;
 }
 
 static inline void receive_note_match(struct receive *receive, const struct envelope *envelope,
@@ -58,6 +60,9 @@ static inline void receive_note_match(struct receive *receive, const struct enve
 /* After receive_note_match(), one of these two finishes the receive, now or later. */
 void receive_whole(struct receive *receive, const void *payload);
 void receive_offer(struct receive *receive, struct peer *peer, const struct offer *offer);
+
+/* For one whose data has all come by other means. */
+void receive_finish(struct receive *receive);
 
 /* For one that is in no queue and no rendezvous. */
 COLD void receive_fail(struct receive *receive, int result);

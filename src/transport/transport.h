@@ -219,6 +219,8 @@ struct transport_ops {
     int (*allocate_block)(struct transport *transport, size_t bytes, uint64_t *place, void **data);
     void (*free_block)(struct transport *transport, uint64_t place, size_t bytes);
     int (*map_block)(struct link *link, uint64_t place, size_t bytes, void **data);
+    /* The file in which the places of this process's own blocks are offsets. */
+    int (*block_file)(struct transport *transport);
 };
 
 /* An open provider. Providers extend it. */

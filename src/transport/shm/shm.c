@@ -35,6 +35,11 @@ static char *shm_map(struct link *link)
     return channel_of(link)->peer_segment;
 }
 
+static int shm_block_file(struct transport *transport)
+{
+    return shm_of(transport)->memory;
+}
+
 static const struct transport_ops shm_ops = {
     .close = shm_close,
     .connect = sockets_connect,
@@ -53,6 +58,7 @@ static const struct transport_ops shm_ops = {
     .allocate_block = blocks_allocate,
     .free_block = blocks_free,
     .map_block = blocks_map,
+    .block_file = shm_block_file,
 };
 
 static int shm_open_transport(const struct transport_params *params, struct transport **transport)

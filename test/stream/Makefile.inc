@@ -1,0 +1,27 @@
+TESTS += test/stream/programs
+EXTRA_DIST += test/stream/programs
+
+noinst_PROGRAMS += examples/loopback examples/pipeline bench/stream
+examples_loopback_LDADD = libsinew.la
+examples_loopback_LDFLAGS = -no-install
+examples_pipeline_LDADD = libsinew.la
+examples_pipeline_LDFLAGS = -no-install
+bench_stream_LDADD = libsinew.la
+bench_stream_LDFLAGS = -no-install
+
+if HAVE_CHECK
+TESTS += test/stream/stream
+check_PROGRAMS += test/stream/stream
+test_stream_stream_SOURCES = \
+    test/stream/endings.c \
+    test/stream/fifo.c \
+    test/stream/fixture.c \
+    test/stream/fixture.h \
+    test/stream/flows.c \
+    test/stream/main.c \
+    test/stream/messages.c \
+    test/stream/puts.c
+test_stream_stream_CFLAGS = $(TEST_FLAGS)
+test_stream_stream_LDADD = $(RANKS_TEST_LIBS)
+test_stream_stream_LDFLAGS = -no-install
+endif
