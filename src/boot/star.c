@@ -115,11 +115,13 @@ int star_join(const struct meeting *meeting, struct boot **boot)
 
     int result =
         hosts ? admission_host(meeting, star->sockets) : admission_seek(meeting, star->sockets);
-    if (result == SINEW_OK) {
+    /* No rank may go on to another meeting at this port while rank 0 still admits to this one. */
+    struct patience patience = {.deadline = clock_now() + star->longest_wait};
+    result = result == SINEW_OK ? exchange(star, "", &(char){0}, 0, &patience)
+                                : spread_failure(star, result);
+    if (result == SINEW_OK)
         *boot = &star->boot;
-        return SINEW_OK;
-    }
-    spread_failure(star, result);
-    star_leave(&star->boot);
+    else
+        star_leave(&star->boot);
     return result;
 }

@@ -46,9 +46,18 @@ eventually() {
     done
 }
 
+# all_ranks_report SIZE [TIMES]: of the program `member`.
+all_ranks_report() {
+    local rank
+    for ((rank = 0; rank < $1; rank++)); do
+        same "$(grep -c "^rank $rank of $1\b" out || true)" "${2:-1}"
+    done
+}
+
+# All of them, or those in $ONLY.
 run_tests() {
     local name folder cases=0 failures=0 outcome=0
-    for name in $(compgen -A function test_); do
+    for name in ${ONLY:-$(compgen -A function test_)}; do
         folder=$(mktemp -d)
         (
             set -eE

@@ -13,7 +13,7 @@
 
 #define SECRET "open sesame, if you please"
 
-enum { RANKS_MAX = 4, RESPONSE_BYTES = 56 };
+enum { RANKS_MAX = 4, CHALLENGE_BYTES = 32, RESPONSE_BYTES = 56, PROOF_BYTES = 32 };
 
 static int port;
 
@@ -199,6 +199,37 @@ START_TEST(the_wire_has_no_secret_and_nothing_to_replay)
 }
 END_TEST
 
+static void carry(int from, int to, size_t bytes)
+{
+    char data[RESPONSE_BYTES];
+    EXPECT_EQUAL(recv(from, data, bytes, MSG_WAITALL), bytes);
+    EXPECT_EQUAL(send(to, data, bytes, 0), bytes);
+}
+
+START_TEST(a_restarted_rank_takes_its_old_place)
+{
+    static struct recording recordings[2];
+    int relay_port = 0;
+    int listener = reserve(&relay_port);
+    EXPECT_OK(listen(listener, 1));
+    struct member *host = start(prepare(0, 3, port));
+    for (int life = 0; life < 2; life++) {
+        struct member *guest = start(prepare(1, 3, relay_port));
+        int to_guest = accept(listener, NULL, NULL);
+        int to_host = call_rank_0();
+        carry(to_host, to_guest, CHALLENGE_BYTES);
+        carry(to_guest, to_host, RESPONSE_BYTES);
+        carry(to_host, to_guest, PROOF_BYTES);
+        struct member *last = life ? start(prepare(2, 3, port)) : NULL;
+        if (!last) shutdown(to_guest, SHUT_RDWR);
+        relay(to_guest, to_host, recordings);
+        finish(guest, last ? SINEW_OK : SINEW_ERR_LAUNCHER, "");
+        if (last) finish(last, SINEW_OK, "");
+    }
+    finish(host, SINEW_OK, "");
+}
+END_TEST
+
 START_TEST(an_absent_rank_is_named)
 {
     int unused_port = 0;
@@ -359,6 +390,7 @@ int main(void)
     tcase_add_loop_test(cases, ranks_meet_again_and_again, 0, 2);
     tcase_add_test(cases, strangers_do_no_harm);
     tcase_add_test(cases, the_wire_has_no_secret_and_nothing_to_replay);
+    tcase_add_test(cases, a_restarted_rank_takes_its_old_place);
     tcase_add_test(cases, an_absent_rank_is_named);
     tcase_add_test(cases, ranks_that_disagree_fail);
     tcase_add_test(cases, bad_settings_are_named);

@@ -3,14 +3,6 @@
 # shellcheck source=test/launch/harness.sh
 . "$(dirname "$0")/harness.sh"
 
-# all_ranks_report SIZE [TIMES]
-all_ranks_report() {
-    local rank
-    for ((rank = 0; rank < $1; rank++)); do
-        same "$(grep -c "^rank $rank of $1\b" out || true)" "${2:-1}"
-    done
-}
-
 # check_launcher COMMAND...
 check_launcher() {
     local how
