@@ -27,6 +27,7 @@ typedef struct sinew_config sinew_config;
 typedef struct sinew_comm sinew_comm;
 typedef struct sinew_request sinew_request;
 typedef struct sinew_queue sinew_queue;
+typedef struct sinew_listener sinew_listener;
 typedef struct sinew_window sinew_window;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
@@ -151,8 +152,8 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
  * gives SINEW_ERR_CANCELLED if its message was never matched, and otherwise finishes as usual, as
  * all other operations do. `request` may be NULL. */
 int sinew_cancel(sinew_request *request);
-/* Waits for one of `requests`, and treats it as sinew_wait() does. `*index` is its place, or `count`
- * after a timeout and when all are NULL. The first of those that have finished is taken. */
+/* Waits for one of `requests`, and treats it as sinew_wait() does. `*index` is its place, or
+ * `count` after a timeout and when all are NULL. The first of those that have finished is taken. */
 int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int timeout_ms);
 
 /* ---- Completion queues ----------------------------------------------------------------------- */
@@ -172,8 +173,8 @@ typedef struct {
 /* Takes over the request and sets it to NULL. One that is NULL already counts as finished. */
 int sinew_queue_add(sinew_queue *queue, sinew_request **request, uint64_t value);
 
-/* The same, but sinew_queue_wait() passes the event to `callback`, with no lock held. A callback may
- * post operations, but must not wait. */
+/* The same, but sinew_queue_wait() passes the event to `callback`, with no lock held. A callback
+ * may post operations, but must not wait. */
 typedef void sinew_callback(const sinew_event *event, void *user);
 int sinew_queue_add_callback(sinew_queue *queue, sinew_request **request, uint64_t value,
                              sinew_callback *callback, void *user);
@@ -193,6 +194,29 @@ int sinew_queue_cancel(sinew_queue *queue, uint64_t value);
 /* Gives a descriptor, for epoll or poll, that is readable whenever sinew_queue_wait() should be
  * called with a timeout of 0. It stays the queue's: do not read or close it. */
 int sinew_queue_descriptor(sinew_queue *queue);
+
+/* ---- Services -------------------------------------------------------------------------------- */
+
+/* Processes that started separately, and know the same setting `secret`, get a communicator in
+ * which the service is rank 0 and the client rank 1. Each is a context of its own. */
+
+/* `address` is HOST:PORT. With port 0 the kernel chooses one, which sinew_listener_port() gives. */
+int sinew_listen(const sinew_config *config, const char *address, sinew_listener **listener);
+int sinew_listener_port(const sinew_listener *listener);
+
+/* Cancels its accepts and frees their requests. Communicators that were accepted go on. */
+void sinew_listener_free(sinew_listener *listener);
+
+/* `comm` is borrowed until the next client has connected. It can be cancelled. */
+int sinew_accept(sinew_listener *listener, sinew_comm **comm, sinew_request **request);
+
+/* Calls again and again until a service answers, or the time is up. */
+int sinew_connect(const sinew_config *config, const char *address, int timeout_ms,
+                  sinew_comm **comm);
+
+/* sinew_finalize() for either end, with a limit on the wait for the other to take what was sent.
+ * The communicator is freed even after SINEW_ERR_TIMEOUT. */
+int sinew_disconnect(sinew_comm *comm, int timeout_ms);
 
 /* ---- Tagged messages ------------------------------------------------------------------------- */
 

@@ -85,11 +85,15 @@ libinternal_la_SOURCES += \
     src/core/wait.c \
     src/job/agree.c \
     src/job/agree.h \
+    src/job/connection.c \
+    src/job/connection.h \
     src/job/convene.c \
     src/job/convene.h \
     src/job/job.c \
+    src/job/job.h \
     src/job/layers.c \
     src/job/layers.h \
+    src/job/listener.c \
     src/job/nested.c \
     src/job/roll.c \
     src/job/roll.h \
@@ -198,6 +202,8 @@ libinternal_la_SOURCES += \
     src/util/compiler.h \
     src/util/copy.c \
     src/util/copy.h \
+    src/util/descriptors.c \
+    src/util/descriptors.h \
     src/util/error.c \
     src/util/error.h \
     src/util/handles.c \

@@ -19,7 +19,8 @@ RANKS_TEST_LIBS = test/support/libranks.la test/support/libtesting.la libsinew.l
 
 if HAVE_CHECK
 check_LTLIBRARIES += test/support/libranks.la test/support/libtesting.la
-test_support_libranks_la_SOURCES = test/support/ranks.c test/support/ranks.h
+test_support_libranks_la_SOURCES = test/support/holdings.c test/support/holdings.h \
+    test/support/ranks.c test/support/ranks.h
 test_support_libranks_la_CFLAGS = $(TEST_FLAGS)
 test_support_libtesting_la_SOURCES = test/support/testing.c test/support/testing.h
 test_support_libtesting_la_CFLAGS = $(TEST_FLAGS)

@@ -15,7 +15,7 @@
 #define LONGEST_PAUSE (500 * MILLISECOND)
 
 /* Callers beyond the job's own that may wait at once. One more displaces the oldest. */
-enum { STRANGERS_MAX = 64 };
+enum { STRANGERS_MAX = 64, CLIENTS_EXPECTED = 64 };
 
 /* Rank 0 speaks first, so a rank says nothing to whatever else may have the port. */
 struct challenge {
@@ -65,8 +65,10 @@ struct visitor {
 struct lobby {
     const struct meeting *meeting;
     int *sockets;
+    admission_handler *admit; /* a service's, in place of `sockets` */
+    void *user;
     int absent;
-    int refused;
+    unsigned refused;
     size_t count; /* of visitors, oldest first */
     struct visitor *visitors;
     struct pollfd *watches; /* theirs, and then the listener's */
@@ -131,6 +133,11 @@ static int seat(struct lobby *lobby, const struct claim *claim, struct pollfd *w
 {
     uint32_t size = lobby->meeting->size;
     int result = SINEW_OK;
+    if (lobby->admit) {
+        lobby->admit(watch->fd, lobby->user);
+        watch->fd = -1;
+        return SINEW_OK;
+    }
     if (claim->size != size || claim->rank == 0 || claim->rank >= size)
         result = fail(SINEW_ERR_LAUNCHER, "rank %u expects a job of %u ranks, but rank 0 one of %u",
                       claim->rank, claim->size, size);
@@ -174,9 +181,23 @@ static int fail_absent(const struct lobby *lobby)
     while (lobby->sockets[first] >= 0) first++;
     return fail(SINEW_ERR_LAUNCHER,
                 "rank %d has not joined at %.200s:%s within %d s (SINEW_JOIN_TIMEOUT); %d of %d "
-                "ranks are missing, and %d callers lacked the secret",
+                "ranks are missing, and %u callers lacked the secret",
                 first, meeting->endpoint.host, meeting->endpoint.port, meeting->seconds,
                 lobby->absent, meeting->size, lobby->refused);
+}
+
+/* SINEW_ERR_CANCELLED if the listener has been shut down. */
+static int take_turn(struct lobby *lobby, int listener, int timeout_ms)
+{
+    lobby->watches[lobby->count] = (struct pollfd){.fd = listener, .events = POLLIN};
+    if (poll(lobby->watches, lobby->count + 1, timeout_ms) <= 0) return SINEW_OK;
+    short knocking = lobby->watches[lobby->count].revents;
+    int result = knocking & POLLHUP ? SINEW_ERR_CANCELLED : SINEW_OK;
+    for (size_t i = 0; i < lobby->count && result == SINEW_OK; i++)
+        if (lobby->watches[i].revents)
+            result = hear(lobby, &lobby->visitors[i], &lobby->watches[i]);
+    close_gaps(lobby);
+    return result == SINEW_OK && knocking && lobby->absent ? greet(lobby, listener) : result;
 }
 
 static int admit_all(struct lobby *lobby, int listener)
@@ -185,17 +206,26 @@ static int admit_all(struct lobby *lobby, int listener)
     int result = SINEW_OK;
     while (result == SINEW_OK && lobby->absent) {
         int left = milliseconds_until(deadline);
-        if (!left) return fail_absent(lobby);
-        lobby->watches[lobby->count] = (struct pollfd){.fd = listener, .events = POLLIN};
-        if (poll(lobby->watches, lobby->count + 1, left) <= 0) continue;
-        bool knocking = lobby->watches[lobby->count].revents;
-        for (size_t i = 0; i < lobby->count && result == SINEW_OK; i++)
-            if (lobby->watches[i].revents)
-                result = hear(lobby, &lobby->visitors[i], &lobby->watches[i]);
-        close_gaps(lobby);
-        if (result == SINEW_OK && knocking && lobby->absent) result = greet(lobby, listener);
+        result = left ? take_turn(lobby, listener, left) : fail_absent(lobby);
     }
     return result;
+}
+
+void admission_serve(const struct meeting *meeting, int listener, admission_handler *admit,
+                     void *user)
+{
+    struct visitor visitors[CLIENTS_EXPECTED + STRANGERS_MAX];
+    struct pollfd watches[COUNT_OF(visitors) + 1];
+    struct lobby lobby = {.meeting = meeting,
+                          .admit = admit,
+                          .user = user,
+                          .absent = CLIENTS_EXPECTED,
+                          .visitors = visitors,
+                          .watches = watches};
+    /* Out of descriptors, it waits for some client to go. */
+    for (int result = 0; (result = take_turn(&lobby, listener, -1)) != SINEW_ERR_CANCELLED;)
+        if (result != SINEW_OK) poll(NULL, 0, LONGEST_PAUSE / MILLISECOND / 10);
+    for (size_t i = 0; i < lobby.count; i++) dismiss(&watches[i]);
 }
 
 int admission_host(const struct meeting *meeting, int *sockets)
@@ -245,10 +275,9 @@ static int introduce(const struct meeting *meeting, int fd, const struct patienc
                 meeting->endpoint.host, meeting->endpoint.port);
 }
 
-int admission_seek(const struct meeting *meeting, int *fd)
+int admission_call(const struct meeting *meeting, int64_t deadline, int *fd)
 {
     int64_t start = clock_now();
-    int64_t deadline = start + meeting->seconds * SECOND;
     for (;;) {
         struct patience patience = {.deadline = (int64_t)min_size(clock_now() + ATTEMPT, deadline)};
         int result = stream_dial(&meeting->endpoint, patience.deadline, fd);
@@ -260,11 +289,16 @@ int admission_seek(const struct meeting *meeting, int *fd)
 
         int64_t now = clock_now();
         int64_t pause = (int64_t)min_size((now - start) / 4, LONGEST_PAUSE);
-        if (now + pause >= deadline)
-            return fail(result,
-                        "cannot reach rank 0 at %.200s:%s within %d s (SINEW_JOIN_TIMEOUT): %s",
-                        meeting->endpoint.host, meeting->endpoint.port, meeting->seconds,
-                        sinew_last_error());
+        if (now + pause >= deadline) return result;
         poll(NULL, 0, milliseconds_until(now + pause));
     }
+}
+
+int admission_seek(const struct meeting *meeting, int *fd)
+{
+    int result = admission_call(meeting, clock_now() + meeting->seconds * SECOND, fd);
+    if (result != SINEW_ERR_LAUNCHER) return result;
+    return fail(result, "cannot reach rank 0 at %.200s:%s within %d s (SINEW_JOIN_TIMEOUT): %s",
+                meeting->endpoint.host, meeting->endpoint.port, meeting->seconds,
+                sinew_last_error());
 }

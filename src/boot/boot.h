@@ -9,6 +9,7 @@
 struct boot {
     int rank;
     int size;
+    bool is_connection;  /* between a service and a client: only `leave` is left */
     bool barrier_blocks; /* it never calls `meanwhile` */
     /* Fills `all` with every rank's `bytes`, in rank order. */
     int (*allgather)(struct boot *boot, const void *mine, void *all, size_t bytes);

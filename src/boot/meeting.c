@@ -10,8 +10,6 @@
  * those, Kubernetes' node ports and Linux's ephemeral ones, and maps no port to itself. */
 enum { TORCH_FIRST_PORT = 20000, TORCH_PORTS = 9000 };
 
-enum { SECRET_MIN = 16 };
-
 bool meeting_is_demanded(const struct settings *settings)
 {
     return *settings->rank || settings->size || *settings->join_address ||
@@ -41,7 +39,7 @@ static int find_endpoint(const char *text, struct endpoint *endpoint)
         snprintf(derived, sizeof derived, "%s:%d", host, TORCH_FIRST_PORT + port % TORCH_PORTS);
         text = derived;
     }
-    if (endpoint_parse(text, endpoint)) return SINEW_OK;
+    if (endpoint_parse(text, endpoint) && strcmp(endpoint->port, "0") != 0) return SINEW_OK;
     return fail(SINEW_ERR_SETTING,
                 "SINEW_JOIN_ADDRESS cannot be \"%.100s\": it takes rank 0's HOST:PORT", text);
 }

@@ -4,6 +4,8 @@
 #include "boot/boot.h"
 #include "boot/stream.h"
 
+enum { SECRET_MIN = 16 };
+
 struct meeting {
     int rank;
     int size;

@@ -98,12 +98,12 @@ static void star_leave(struct boot *boot)
     free(star);
 }
 
-int star_join(const struct meeting *meeting, struct boot **boot)
+static struct star *create(const struct meeting *meeting)
 {
     bool hosts = meeting->rank == 0;
     int count = hosts ? meeting->size : 1;
     struct star *star = malloc(sizeof *star + count * sizeof *star->sockets);
-    if (!star) return fail_memory("the table of ranks");
+    if (!star) return NULL;
     star->boot = (struct boot){.rank = meeting->rank,
                                .size = meeting->size,
                                .allgather = star_allgather,
@@ -112,7 +112,29 @@ int star_join(const struct meeting *meeting, struct boot **boot)
     star->longest_wait = meeting->seconds * SECOND + (hosts ? 0 : GRACE);
     star->count = count;
     for (int i = 0; i < count; i++) star->sockets[i] = -1;
+    return star;
+}
 
+static void leave_socket_open(struct boot *boot)
+{
+    free(container_of(boot, struct star, boot));
+}
+
+int star_of_two(const struct meeting *meeting, int fd, struct boot **boot)
+{
+    struct star *star = create(meeting);
+    if (!star) return fail_memory("a connection");
+    star->sockets[star->count - 1] = fd;
+    star->boot.leave = leave_socket_open;
+    *boot = &star->boot;
+    return SINEW_OK;
+}
+
+int star_join(const struct meeting *meeting, struct boot **boot)
+{
+    bool hosts = meeting->rank == 0;
+    struct star *star = create(meeting);
+    if (!star) return fail_memory("the table of ranks");
     int result =
         hosts ? admission_host(meeting, star->sockets) : admission_seek(meeting, star->sockets);
     /* No rank may go on to another meeting at this port while rank 0 still admits to this one. */

@@ -4,3 +4,6 @@
 #include "boot/meeting.h"
 
 int star_join(const struct meeting *meeting, struct boot **boot);
+
+/* Of a service and a client, over a socket that stays the caller's. */
+int star_of_two(const struct meeting *meeting, int fd, struct boot **boot);

@@ -19,19 +19,13 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint)
 {
     const char *colon = strrchr(text, ':');
     int port = 0;
-    if (!colon || !pmi_number(colon + 1, &port) || port < 1 || port > UINT16_MAX) return false;
+    if (!colon || !pmi_number(colon + 1, &port) || port < 0 || port > UINT16_MAX) return false;
     size_t length = colon - text;
     if (length >= 2 && text[0] == '[' && colon[-1] == ']') text++, length -= 2;
     if (length == 0 || length >= sizeof endpoint->host) return false;
     snprintf(endpoint->host, sizeof endpoint->host, "%.*s", (int)length, text);
     snprintf(endpoint->port, sizeof endpoint->port, "%d", port);
     return true;
-}
-
-int milliseconds_until(int64_t deadline)
-{
-    int64_t left = deadline - clock_now();
-    return left > 0 ? (int)min_size(left / MILLISECOND + 1, INT_MAX) : 0;
 }
 
 static bool await(int fd, short event, const struct patience *patience)

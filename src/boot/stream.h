@@ -32,6 +32,3 @@ struct patience {
 /* False with errno set: to ETIMEDOUT past the deadline, and ECONNRESET if the other end closed. */
 bool stream_read(int fd, void *data, size_t bytes, const struct patience *patience);
 bool stream_write(int fd, const void *data, size_t bytes, const struct patience *patience);
-
-/* For poll(). */
-int milliseconds_until(int64_t deadline);

@@ -345,7 +345,7 @@ static void sleep_until(struct poller *poller, int64_t now, int64_t deadline)
 static bool take_turns(struct poller *poller, int timeout_ms)
 {
     struct round round = {.now = clock_now(), .arms_at_once = poller->is_exported && !timeout_ms};
-    int64_t deadline = timeout_ms < 0 ? NEVER : round.now + timeout_ms * MILLISECOND;
+    int64_t deadline = timeout_ms ? progress_deadline(timeout_ms) : round.now;
     for (unsigned spins = 0;; round.now = clock_now()) {
         round.happened = 0;
         go_round(poller, &round, poller->news || round.now >= deadline);

@@ -56,7 +56,7 @@ int progress_turn(struct context *context)
 bool progress_until(struct context *context, wait_condition *holds, void *subject, int timeout_ms)
 {
     struct idle_spell spell = {0};
-    int64_t deadline = timeout_ms < 0 ? NEVER : clock_now() + timeout_ms * MILLISECOND;
+    int64_t deadline = progress_deadline(timeout_ms);
     while (!holds(subject)) {
         int happened = progress_turn(context);
         if (unlikely(!list_empty(&context->callbacks))) happened += callbacks_run(context);

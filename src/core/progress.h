@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/context.h"
+#include "util/clock.h"
 #include "util/error.h"
 
 /* One turn over the transports, the backlog and the tasks. Returns how many things happened. */
@@ -14,6 +15,11 @@ static inline int progress_check_timeout(int timeout_ms)
 {
     if (timeout_ms >= SINEW_FOREVER) return SINEW_OK;
     return fail(SINEW_ERR_ARGUMENT, "a timeout cannot be %d ms", timeout_ms);
+}
+
+static inline int64_t progress_deadline(int timeout_ms)
+{
+    return timeout_ms < 0 ? NEVER : clock_now() + timeout_ms * MILLISECOND;
 }
 
 typedef bool wait_condition(void *subject);

@@ -33,6 +33,7 @@ struct sinew_queue {
     struct pool entries;
 };
 
+#define fail_closed() fail(SINEW_ERR_CANCELLED, "its communicator was closed first")
 #define fail_no_queue() fail(SINEW_ERR_ARGUMENT, "the queue is NULL")
 
 /* ---- Finding entries by value ---------------------------------------------------------------- */
@@ -149,7 +150,10 @@ static void finish(struct entry *entry, int result)
 static void on_done(sinew_request *request)
 {
     struct entry *entry = request->user;
-    finish(entry, request_reap(request));
+    bool is_closing = request->context->state != PEER_OPEN;
+    int result = request_reap(request);
+    /* Whoever takes the event must know not to touch the communicator again. */
+    finish(entry, unlikely(result != SINEW_OK && is_closing) ? fail_closed() : result);
 }
 
 static struct entry *enter(const struct entry *model)
@@ -321,6 +325,6 @@ void queues_abandon(struct context *context)
     list_for_each (item, &context->queued) {
         struct entry *entry = container_of(item, struct entry, link);
         entry->request->on_done = NULL;
-        finish(entry, fail(SINEW_ERR_CANCELLED, "its communicator was closed first"));
+        finish(entry, fail_closed());
     }
 }

@@ -75,14 +75,12 @@ static COLD int await_several(struct batch batch, size_t wanted, int timeout_ms)
     struct poller poller;
     poller_init(&poller);
     int result = report_to(&poller, batch);
-    int64_t deadline = clock_now() + timeout_ms * MILLISECOND;
+    int64_t deadline = progress_deadline(timeout_ms);
     lock_acquire(&poller.lock);
     while (result == SINEW_OK && poller_wait(&poller, timeout_ms) && poller.news < wanted) {
         wanted -= poller.news;
         poller.news = 0;
-        if (timeout_ms <= 0) continue;
-        int64_t left = deadline - clock_now();
-        timeout_ms = left > 0 ? (int)(left / MILLISECOND) + 1 : 0;
+        if (timeout_ms > 0) timeout_ms = milliseconds_until(deadline);
     }
     lock_release(&poller.lock);
     report_to(NULL, batch);

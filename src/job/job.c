@@ -1,5 +1,5 @@
-/* Assembles the layers into a context, and takes them apart again. */
-#include "boot/boot.h"
+#include "job/job.h"
+
 #include "coll/alltoall/alltoall.h"
 #include "coll/host/lease.h"
 #include "core/progress.h"
@@ -31,8 +31,7 @@ static int assemble(struct context *context, sinew_comm **world)
     return result;
 }
 
-/* Leaves sinew_last_error() as it is. */
-static void take_apart(struct context *context)
+void job_take_apart(struct context *context)
 {
     char text[ERROR_TEXT_MAX];
     memcpy(text, sinew_last_error(), sizeof text);
@@ -50,6 +49,36 @@ static void take_apart(struct context *context)
     sinew_private_describe("%s", text);
 }
 
+int job_check_settings(const struct settings *settings)
+{
+    struct transport_choices choices;
+    int result = catalog_choose(settings, 1, &choices);
+    if (result == SINEW_OK) result = alltoall_check_settings(settings);
+    if (result == SINEW_OK) result = statistics_check_settings(settings);
+    return result;
+}
+
+int job_open(const struct settings *settings, int result, struct boot *boot, sinew_comm **world)
+{
+    struct transport_choices choices;
+    struct context *context = NULL;
+    struct roll roll;
+    sinew_comm *comm = NULL;
+    if (result == SINEW_OK) result = catalog_choose(settings, boot->size, &choices);
+    if (result == SINEW_OK) result = context_create(settings, boot->rank, boot->size, &context);
+    if (result == SINEW_OK) context->boot = boot;
+    int agreed = roll_call(boot, result, context, &choices, &roll);
+    if (agreed != SINEW_OK) result = agreed;
+    if (result == SINEW_OK) result = routes_open(context, &choices, &roll);
+    if (result == SINEW_OK) result = assemble(context, &comm);
+    if (result == SINEW_OK) {
+        *world = comm;
+        return SINEW_OK;
+    }
+    if (context) job_take_apart(context);
+    return result;
+}
+
 int sinew_init(const sinew_config *config, sinew_comm **world)
 {
     if (!world) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the world is NULL");
@@ -60,30 +89,13 @@ int sinew_init(const sinew_config *config, sinew_comm **world)
     struct boot *boot = NULL;
     char text[ERROR_TEXT_MAX];
     int result = settings_load(config, &settings);
+    if (result == SINEW_OK) result = job_check_settings(&settings);
     memcpy(text, sinew_last_error(), sizeof text);
     int joined = boot_join(&settings, &boot);
     if (result != SINEW_OK) sinew_private_describe("%s", text);
     if (joined != SINEW_OK) return result != SINEW_OK ? result : joined;
-
-    struct transport_choices choices;
-    struct context *context = NULL;
-    struct roll roll;
-    sinew_comm *comm = NULL;
-    if (result == SINEW_OK) result = alltoall_check_settings(&settings);
-    if (result == SINEW_OK) result = statistics_check_settings(&settings);
-    if (result == SINEW_OK) result = catalog_choose(&settings, boot->size, &choices);
-    if (result == SINEW_OK) result = context_create(&settings, boot->rank, boot->size, &context);
-    if (result == SINEW_OK) context->boot = boot;
-    int agreed = roll_call(boot, result, context, &choices, &roll);
-    if (agreed != SINEW_OK) result = agreed;
-    if (result == SINEW_OK) result = routes_open(context, &choices, &roll);
-    if (result == SINEW_OK) result = assemble(context, &comm);
-    if (result == SINEW_OK) {
-        *world = comm;
-        return SINEW_OK;
-    }
-    if (context) take_apart(context);
-    boot->leave(boot);
+    result = job_open(&settings, result, boot, world);
+    if (result != SINEW_OK) boot->leave(boot);
     return result;
 }
 
@@ -123,6 +135,7 @@ static void keep_moving(void *context)
     progress_until(context, never, NULL, 1);
 }
 
+/* For ranks that have yet to call sinew_finalize(). A lost rank would never reach it. */
 static int await_all_ranks(struct context *context)
 {
     struct boot *boot = context->boot;
@@ -134,6 +147,23 @@ static int await_all_ranks(struct context *context)
     return result != SINEW_OK ? result : held;
 }
 
+static bool wait_for(struct context *context, wait_condition *holds, int64_t deadline)
+{
+    return progress_until(context, holds, context,
+                          deadline == NEVER ? SINEW_FOREVER : milliseconds_until(deadline));
+}
+
+bool job_wind_down(struct context *context, int64_t deadline)
+{
+    if (!wait_for(context, needs_no_answers, deadline)) return false;
+    if (context->state == PEER_OPEN) peers_announce(context, PEER_CLOSING);
+    if (!wait_for(context, has_delivered, deadline)) return false;
+    peers_announce(context, PEER_LEFT);
+    /* Shared memory outlives its writer, but what is in a network lasts only while both ends do. */
+    return wait_for(context, has_delivered, deadline) &&
+           wait_for(context, have_network_peers_closed, deadline);
+}
+
 int sinew_finalize(sinew_comm *world)
 {
     if (!world) return fail_no_comm();
@@ -141,20 +171,14 @@ int sinew_finalize(sinew_comm *world)
         return fail(SINEW_ERR_ARGUMENT, "this is not the world: it is freed by sinew_comm_free");
     struct context *context = world->context;
     struct boot *boot = context->boot;
+    if (boot->is_connection) return sinew_disconnect(world, SINEW_FOREVER);
     context_enter(context);
-    progress_until(context, needs_no_answers, context, SINEW_FOREVER);
-    peers_announce(context, PEER_CLOSING);
-    progress_until(context, has_delivered, context, SINEW_FOREVER);
-    peers_announce(context, PEER_LEFT);
-    progress_until(context, has_delivered, context, SINEW_FOREVER);
-    /* Shared memory outlives its writer, but what is in a network lasts only while both ends do.
-     * The barrier is for ranks that have yet to call this one; a lost rank would never reach it. */
-    progress_until(context, have_network_peers_closed, context, SINEW_FOREVER);
+    job_wind_down(context, NEVER);
     int result = SINEW_OK;
     if (context->network.transport && !context->lost_count) result = await_all_ranks(context);
     statistics_print(context);
     context_leave(context);
-    take_apart(context);
+    job_take_apart(context);
     boot->leave(boot);
     return result;
 }

@@ -1,8 +1,8 @@
 /* Opening and finalizing contexts, on three ranks. */
+#include "support/holdings.h"
 #include "support/ranks.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,35 +34,33 @@ ON_RANKS(leaves_signal_handlers_alone)
     expect_handlers(before);
 }
 
-static int count_mappings(const char *text)
-{
-    FILE *maps = fopen("/proc/self/maps", "r");
-    EXPECT(maps);
-    int count = 0;
-    for (char line[4096]; fgets(line, sizeof line, maps);) count += strstr(line, text) != NULL;
-    fclose(maps);
-    return count;
-}
-
 ON_RANKS(loads_no_fabric_on_one_host)
 {
     if (!job_uses_network()) EXPECT_EQUAL(count_mappings("libsinew-"), 0);
 }
 
-ON_RANKS(leaks_nothing_over_many_contexts)
+static void open_and_finalize(int rounds)
 {
-    use_and_finalize(world_open(NULL));
-    int descriptors = open_descriptors(), shared = count_mappings("s 0");
-    for (int round = 0; round < (job_uses_network() ? 4 : 30); round++) {
+    for (int round = 0; round < rounds; round++) {
         sinew_comm *comm = world_open(NULL);
-        if (round % ranks == rank) nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        sinew_request *request = NULL;
+        if (round % 7 == rank) nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        if (round % 3 == 0) EXPECT_OK(sinew_barrier(comm, &request));
+        EXPECT_OK(sinew_wait(&request, SINEW_FOREVER));
         if (round % 2)
             use_and_finalize(comm);
         else
             EXPECT_OK(sinew_finalize(comm));
     }
-    EXPECT_EQUAL(open_descriptors(), descriptors);
-    EXPECT_EQUAL(count_mappings("s 0"), shared);
+}
+
+ON_RANKS(leaks_nothing_over_many_contexts)
+{
+    const char *cycles = getenv("TEST_CYCLES") ?: job_uses_network() ? "6" : "1000";
+    open_and_finalize(job_uses_network() ? 4 : 30);
+    struct holdings before = holdings_now();
+    open_and_finalize((int)strtol(cycles, NULL, 10));
+    holdings_expect(before);
 }
 
 ON_RANKS(keeps_contexts_apart)

@@ -46,7 +46,10 @@ int blocks_allocate(struct transport *transport, size_t bytes, uint64_t *place, 
 
 void blocks_free(struct transport *transport, uint64_t place, size_t bytes)
 {
-    fallocate(shm_of(transport)->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)place,
+    /* With no channel left the transport is closing, and a peer may be in the middle of a copy. */
+    struct shm *shm = shm_of(transport);
+    if (shm->has_disconnected && list_empty(&shm->watched) && list_empty(&shm->unwatched)) return;
+    fallocate(shm->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)place,
               (off_t)round_up(bytes, PLACE_ALIGNMENT));
 }
 

@@ -1,5 +1,6 @@
 #include "transport/shm/remote.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 bool remote_read(struct link *link, void *to, uint64_t from, size_t bytes)
@@ -16,5 +17,6 @@ bool remote_read(struct link *link, void *to, uint64_t from, size_t bytes)
         if (part <= 0) return false;
         done += part;
     }
-    return true;
+    /* A peer that has hung up may have reused the memory, and its id may be another process's. */
+    return poll(&(struct pollfd){.fd = channel_of(link)->doorbell}, 1, 0) == 0;
 }

@@ -1,11 +1,13 @@
 #include "transport/shm/segment.h"
 
+#include "util/descriptors.h"
 #include "util/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int segment_map(int memory, size_t bytes, char **segment)
@@ -15,6 +17,7 @@ int segment_map(int memory, size_t bytes, char **segment)
         return fail(SINEW_ERR_SYSTEM, "cannot map shared memory: %m (see ulimit -v)");
     /* Dumping the core would otherwise allocate every page that is only reserved. */
     madvise(mapping, bytes, MADV_DONTDUMP);
+    madvise(mapping, bytes, MADV_DONTFORK);
     *segment = mapping;
     return SINEW_OK;
 }
@@ -31,8 +34,11 @@ int segment_create(struct shm *shm, size_t bytes)
 {
     int result = segment_check_size(bytes);
     if (result != SINEW_OK) return result;
-    shm->memory = memfd_create("sinew", MFD_CLOEXEC);
-    if (shm->memory < 0 || ftruncate(shm->memory, (off_t)bytes) != 0)
+    shm->memory = descriptor_withhold(memfd_create("sinew", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    /* Sealed, so that no holder of the descriptor can turn an access into SIGBUS. */
+    if (shm->memory < 0 || ftruncate(shm->memory, (off_t)bytes) != 0 ||
+        fchmod(shm->memory, S_IRUSR | S_IWUSR) != 0 ||
+        fcntl(shm->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
         return fail(SINEW_ERR_SYSTEM, "cannot create shared memory: %m");
     struct transport *transport = &shm->transport;
     size_t offset = 0;
@@ -46,7 +52,7 @@ int segment_create(struct shm *shm, size_t bytes)
 void segment_destroy(struct shm *shm)
 {
     if (shm->transport.segment) munmap(shm->transport.segment, shm->transport.segment_bytes);
-    if (shm->memory >= 0) close(shm->memory);
+    descriptor_close(shm->memory);
 }
 
 int segment_share(struct transport *transport, size_t bytes, size_t *offset)

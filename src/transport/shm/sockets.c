@@ -3,6 +3,7 @@
 #include "transport/shm/reader.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/writer.h"
+#include "util/descriptors.h"
 #include "util/error.h"
 
 #include <errno.h>
@@ -86,7 +87,7 @@ static int add_socket(struct shm *shm, int fd, struct peer_socket **added)
         close(fd);
         return result;
     }
-    *socket = (struct peer_socket){.fd = fd};
+    *socket = (struct peer_socket){.fd = descriptor_withhold(fd)};
     list_append(&shm->sockets, &socket->link);
     *added = socket;
     return SINEW_OK;
@@ -97,7 +98,7 @@ static void remove_socket(struct shm *shm, struct peer_socket *socket)
     if (socket->channel && socket->channel->doorbell == socket->fd) socket->channel->doorbell = -1;
     /* Closing is not enough for epoll while a forked child holds a copy. */
     epoll_ctl(shm->transport.descriptor, EPOLL_CTL_DEL, socket->fd, NULL);
-    close(socket->fd);
+    descriptor_close(socket->fd);
     list_remove(&socket->link);
     free(socket);
 }
@@ -168,7 +169,7 @@ static int accept_greeting(struct shm *shm, struct peer_socket *socket,
     int result = segment_map(*memory, greeting->segment_bytes, &channel->peer_segment);
     if (result != SINEW_OK) return result;
     channel->peer_segment_bytes = greeting->segment_bytes;
-    channel->peer_memory = *memory;
+    channel->peer_memory = descriptor_withhold(*memory);
     *memory = -1;
     if (channel->peer_segment_bytes < sizeof(struct ring) ||
         greeting->ring > channel->peer_segment_bytes - sizeof(struct ring))
@@ -288,10 +289,11 @@ void sockets_disconnect(struct link *link)
         struct peer_socket *socket = container_of(item, struct peer_socket, link);
         if (socket->channel == channel) remove_socket(shm, socket);
     }
+    shm->has_disconnected = true;
     writer_retire(channel);
     if (channel->peer_segment) {
         munmap(channel->peer_segment, channel->peer_segment_bytes);
-        close(channel->peer_memory);
+        descriptor_close(channel->peer_memory);
     }
     list_remove(&channel->watch);
     free(channel);
@@ -301,7 +303,7 @@ int sockets_listen(struct shm *shm)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     shm->transport.descriptor = epoll_create1(EPOLL_CLOEXEC);
-    shm->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
+    shm->listener = descriptor_withhold(socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
     if (shm->transport.descriptor < 0 || shm->listener < 0 ||
         bind(shm->listener, (struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
         listen(shm->listener, SOMAXCONN) != 0 ||
@@ -321,6 +323,6 @@ void sockets_close(struct shm *shm)
             sockets_disconnect(&container_of(item, struct channel, watch)->link);
     list_for_each (item, &shm->sockets)
         remove_socket(shm, container_of(item, struct peer_socket, link));
-    if (shm->listener >= 0) close(shm->listener);
+    descriptor_close(shm->listener);
     if (shm->transport.descriptor >= 0) close(shm->transport.descriptor);
 }

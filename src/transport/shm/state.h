@@ -36,6 +36,7 @@ struct shm {
     int listener;
     struct list sockets;
     bool greetings_owed;
+    bool has_disconnected;
     bool has_dozed;
 };
 
