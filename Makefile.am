@@ -40,7 +40,6 @@ include examples/Makefile.inc
 include examples/rma.inc
 include bench/Makefile.inc
 include examples/service.inc
-include bench/rma.inc
 include test/Makefile.inc
 include test/launch/Makefile.inc
 include test/transport/Makefile.inc
