@@ -41,7 +41,7 @@ static ALWAYS_INLINE bool context_has_only_to_poll(const struct context *context
            list_empty(&context->callbacks) && list_empty(&context->changed);
 }
 
-/* Polls a few more times, or until something happens. */
+/* Polls a few more times, or until a packet comes. */
 void lookout_linger(struct context *context, struct transport *transport);
 
 /* Polls an open peer's transport for a moment. False if the receive has to be posted after all. */
@@ -53,7 +53,8 @@ static ALWAYS_INLINE bool lookout_keep(struct context *context, const struct pee
     atomic_store_explicit(&context->turns, turn, memory_order_relaxed);
     struct transport *transport = peer->link->transport;
     context->lookout = lookout;
-    if (!transport->ops->progress(transport)) lookout_linger(context, transport);
+    transport->ops->progress(transport);
+    if (context->lookout) lookout_linger(context, transport);
     context->lookout = NULL;
     return lookout->has_caught;
 }
