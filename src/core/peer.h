@@ -20,6 +20,13 @@ struct credit {
     bool starved; /* the peer was told so, and will not ask again */
 };
 
+/* Nanoseconds per KiB of a large message from or to mapped memory; 0 until known. */
+struct copy_costs {
+    uint64_t mapped;
+    uint64_t in_packets;
+    unsigned receives;
+};
+
 struct peer {
     struct context *context;
     struct link *link; /* NULL if it could not be made */
@@ -28,6 +35,7 @@ struct peer {
     enum peer_state state;
     struct credit credit[CLASS_COUNT];
     struct list queues[QUEUE_COUNT];
+    struct copy_costs copy_costs;
     struct list backlogged; /* these two are empty unless on the context's list */
     struct list changed;
     char *why_lost;

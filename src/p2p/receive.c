@@ -60,6 +60,7 @@ void receive_whole(struct receive *receive, const void *payload)
 
 static void end_rendezvous(struct receive *receive, int result)
 {
+    if (receive->cost && result == SINEW_OK && receive->received) mapped_note_cost(receive);
     handles_remove(&receive->request.context->p2p->pulling, receive->handle);
     if (result == SINEW_OK)
         finish(receive);
@@ -187,6 +188,7 @@ void receive_offer(struct receive *receive, struct peer *peer, const struct offe
     receive->received = 0;
     receive->in_direct_transfer = 0;
     receive->pin = NULL;
+    receive->cost = NULL;
     receive->completion.done = on_direct_transfer;
     bool on_host = peer->link->transport == peer->context->shm.transport;
     if (!on_host || wanted(receive) == 0 || !mapped_receive(receive, wanted(receive)))

@@ -29,6 +29,8 @@ struct receive {
     struct completion completion;
     struct pin *pin; /* during a direct transfer or get */
     struct outgoing get;
+    uint64_t *cost; /* unless NULL, gets the time since `started` */
+    int64_t started;
 
     struct match_entry entry;
     sinew_comm *comm; /* while it is in that one's matcher, and else NULL */
