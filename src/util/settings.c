@@ -167,6 +167,7 @@ static void clear(sinew_config *config)
 /* Also fills `file`, which the caller clears. */
 static int load(const sinew_config *config, sinew_config *file, struct settings *settings)
 {
+    settings->hooks = config ? config->hooks : (struct hooks){0};
     warn_of_unknown_variables();
     const char *path = text_of(config, file, row_named("settings_file"));
     int result = *path ? settings_file_read(path, file) : SINEW_OK;
