@@ -231,11 +231,13 @@ static int progress(struct transport *transport)
     rank_let_others_catch_up();
     if (!endpoint->is_shm) rank_spend(sim.machine->poll);
     int happened = 0;
-    for (bool goes_on = true; goes_on && !list_empty(&endpoint->inbox); happened++) {
-        struct item *item = item_at(endpoint->inbox.next);
-        list_remove(&item->parcel.link);
-        goes_on = hand_up(endpoint, item);
+    list_for_each (link, &endpoint->inbox) {
+        struct item *item = item_at(link);
+        list_remove(link);
+        bool goes_on = hand_up(endpoint, item);
         free(item);
+        happened++;
+        if (!goes_on) break;
     }
     return happened;
 }

@@ -10,4 +10,4 @@ void providers_end_job(void);
 /* Whether something awaits the running rank's next poll. */
 bool providers_have_mail(void);
 
-int provider_open(const struct transport_params *params, struct transport **transport);
+int provider_open(const struct transport_params *params, struct transport **opened);
