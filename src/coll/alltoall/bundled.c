@@ -367,7 +367,7 @@ static void read_bundle(struct alltoall *alltoall, int holder, int distance, int
         extent_of((const char *)state->reports[holder] + state->bundles_at, distance);
     size_t bytes = bundle.end - bundle.at;
     struct cursor run = {0};
-    if (likely(bytes >= index_bytes(receivers))) {
+    if (likely(bytes > index_bytes(receivers))) {
         const uint32_t *ends = (const uint32_t *)bundle.at;
         size_t start = place ? ends[place - 1] : index_bytes(receivers);
         if (likely(start <= ends[place] && ends[place] <= bytes))
