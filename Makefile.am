@@ -48,6 +48,7 @@ include test/mem/Makefile.inc
 include test/embed/Makefile.inc
 include test/rma/Makefile.inc
 include test/stream/Makefile.inc
+include test/fail/Makefile.inc
 include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc
 include test/examples/Makefile.inc

@@ -136,6 +136,21 @@ int sinew_comm_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag
  * receives fail, messages for it are dropped, and its plans are freed. Windows must go first. */
 int sinew_comm_free(sinew_comm *comm);
 
+/* ---- Failures -------------------------------------------------------------------------------- */
+
+/* SINEW_ERR_PEER if the rank is known to be lost or to have finalized. Never waits. */
+int sinew_check_rank(sinew_comm *comm, int rank);
+
+/* One rank calls it. On every rank, the communicator's unmatched messages are dropped, and its
+ * messages and collectives fail with SINEW_ERR_ABORTED from then on. Their error quotes the first
+ * 127 bytes of `reason`, which may be NULL. */
+int sinew_comm_abort(sinew_comm *comm, const char *reason);
+
+/* All survivors call it, on any communicator, and get one of the same ranks in their old order. It
+ * succeeds even if more are lost meanwhile. A rank that the others have lost may get
+ * SINEW_ERR_PEER, or a communicator without them. */
+int sinew_comm_shrink(sinew_comm *comm, sinew_comm **survivors);
+
 /* ---- Requests -------------------------------------------------------------------------------- */
 
 #define SINEW_FOREVER (-1)
@@ -152,6 +167,10 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
  * gives SINEW_ERR_CANCELLED if its message was never matched, and otherwise finishes as usual, as
  * all other operations do. `request` may be NULL. */
 int sinew_cancel(sinew_request *request);
+
+/* Which ranks, or which exhausted limit, it is waiting for. Valid until the thread's next call. */
+const char *sinew_explain(const sinew_request *request);
+
 /* Waits for one of `requests`, and treats it as sinew_wait() does. `*index` is its place, or
  * `count` after a timeout and when all are NULL. The first of those that have finished is taken. */
 int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int timeout_ms);
@@ -547,8 +566,8 @@ int sinew_count_traffic(sinew_comm *comm, int rank, sinew_traffic *traffic);
 
 /* ---- Streams --------------------------------------------------------------------------------- */
 
-/* A bounded FIFO of items inside one process. The program or an operation writes it, and the program
- * or one operation reads it. Each end is for one thread at a time. */
+/* A bounded FIFO of items inside one process. The program or an operation writes it, and the
+ * program or one operation reads it. Each end is for one thread at a time. */
 typedef struct sinew_stream sinew_stream;
 
 /* `capacity` is rounded up to a power of two, and 0 gives 1 MiB. SINEW_UINT8 suits any data. The
@@ -569,13 +588,13 @@ typedef struct {
     uint64_t reserved[2];
 } sinew_span;
 
-/* Waits for room for `least` bytes, and perhaps gives more. Commit any whole items of it, at once or
- * in parts. Small commits are gathered; a commit of 0 bytes sends them on. */
+/* Waits for room for `least` bytes, and perhaps gives more. Commit any whole items of it, at once
+ * or in parts. Small commits are gathered; a commit of 0 bytes sends them on. */
 int sinew_stream_reserve(sinew_stream *stream, size_t least, sinew_span *span, int timeout_ms);
 int sinew_stream_commit(sinew_stream *stream, size_t bytes);
 
-/* Waits for `least` bytes, a full stream, or the end of a message or of the stream. So SIZE_MAX gives
- * whole messages. Release any whole items of it. */
+/* Waits for `least` bytes, a full stream, or the end of a message or of the stream. So SIZE_MAX
+ * gives whole messages. Release any whole items of it. */
 int sinew_stream_peek(sinew_stream *stream, size_t least, sinew_span *span, int timeout_ms);
 int sinew_stream_release(sinew_stream *stream, size_t bytes);
 
@@ -632,8 +651,8 @@ int sinew_flow_packets(sinew_comm *comm, const sinew_route *routes, size_t count
 int sinew_flow_send(sinew_flow *flow, uint64_t id, const void *data, size_t bytes,
                     sinew_request **request);
 
-/* Ends this rank's packets and frees the flow, even when it fails. It is complete once all that this
- * rank sends or relays is in the destinations' streams. Its own `out` goes on. */
+/* Ends this rank's packets and frees the flow, even when it fails. It is complete once all that
+ * this rank sends or relays is in the destinations' streams. Its own `out` goes on. */
 int sinew_flow_close(sinew_flow *flow, sinew_request **request);
 
 #pragma GCC visibility pop

@@ -51,8 +51,12 @@ libinternal_la_SOURCES += \
     src/coll/reduction.h \
     src/coll/router.c \
     src/coll/router.h \
+    src/coll/stall.c \
+    src/coll/stall.h \
     src/coll/varint.h \
     src/core/alloc.c \
+    src/core/breach.c \
+    src/core/breach.h \
     src/core/buffer.c \
     src/core/buffer.h \
     src/core/callback.c \
@@ -82,9 +86,13 @@ libinternal_la_SOURCES += \
     src/core/request.h \
     src/core/service.c \
     src/core/service.h \
+    src/core/stall.c \
+    src/core/stall.h \
     src/core/wait.c \
     src/job/agree.c \
     src/job/agree.h \
+    src/job/census.c \
+    src/job/census.h \
     src/job/connection.c \
     src/job/connection.h \
     src/job/convene.c \
@@ -93,12 +101,21 @@ libinternal_la_SOURCES += \
     src/job/job.h \
     src/job/layers.c \
     src/job/layers.h \
+    src/job/lifeline/line.c \
+    src/job/lifeline/line.h \
+    src/job/lifeline/vigil.c \
+    src/job/lifeline/vigil.h \
+    src/job/lifeline/web.c \
+    src/job/lifeline/web.h \
     src/job/listener.c \
     src/job/nested.c \
+    src/job/parting.c \
+    src/job/parting.h \
     src/job/roll.c \
     src/job/roll.h \
     src/job/routes.c \
     src/job/routes.h \
+    src/job/shrink.c \
     src/job/split.c \
     src/job/statistics.c \
     src/job/statistics.h \
@@ -118,6 +135,8 @@ libinternal_la_SOURCES += \
     src/p2p/active.h \
     src/p2p/arrival.c \
     src/p2p/arrival.h \
+    src/p2p/breach.c \
+    src/p2p/breach.h \
     src/p2p/mapped.c \
     src/p2p/mapped.h \
     src/p2p/match.c \
@@ -149,6 +168,8 @@ libinternal_la_SOURCES += \
     src/p2p/rma/window.h \
     src/p2p/send.c \
     src/p2p/send.h \
+    src/p2p/solitude.c \
+    src/p2p/solitude.h \
     src/p2p/tagged.c \
     src/stream/access.c \
     src/stream/circuit.c \
@@ -198,6 +219,8 @@ libinternal_la_SOURCES += \
     src/transport/shm/writer.c \
     src/transport/shm/writer.h \
     src/transport/transport.h \
+    src/util/addresses.c \
+    src/util/addresses.h \
     src/util/clock.h \
     src/util/compiler.h \
     src/util/copy.c \

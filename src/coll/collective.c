@@ -1,6 +1,8 @@
 #include "coll/collective.h"
 
+#include "coll/stall.h"
 #include "p2p/arrival.h"
+#include "p2p/breach.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -25,8 +27,18 @@ static bool run_queue(struct task *task)
     return moved;
 }
 
+static const char *name_of(uint64_t signature);
+
+static void explain(const sinew_request *request)
+{
+    const struct collective *running = stall_running(request);
+    stall_describe(running, name_of(running->signature), request);
+}
+
 static void enqueue(struct collective *collective)
 {
+    static const struct request_ops ops = {.explain = explain};
+    collective->request->ops = &ops;
     sinew_comm *comm = collective->comm;
     if (collectives_are_idle(comm))
         list_append(&comm->context->tasks, &comm->collectives->task.link);
@@ -79,13 +91,24 @@ int collective_post(struct collective *collective, size_t bytes, sinew_request *
 
 void collective_refuse_messages(struct collective *collective)
 {
+    breach_flush(collective->comm); /* before this rank can leave, and be taken for the cause */
     arrival_refuse_earlier(&(struct envelope){.comm = collective->comm,
                                               .traffic = CLASS_COLLECTIVE,
                                               .tag = collective_tag(collective->sequence + 1)});
 }
 
+void collective_heed_breach(struct collective *collective)
+{
+    if (collective->comm->breach.lost || collective_is_ended(collective))
+        collective_fail(collective, fail_breach(&collective->comm->breach));
+}
+
 void collective_fail(struct collective *collective, int result)
 {
+    sinew_comm *comm = collective->comm;
+    if (result == SINEW_ERR_PEER &&
+        breach_end_collectives(comm, collective_tag(collective->sequence)))
+        result = fail_breach(&comm->breach);
     if (!collective_has_failed(collective)) collective->failed_rank = collective->comm->rank;
     request_note_failure(collective->request, result);
 }

@@ -103,11 +103,22 @@ static inline bool collective_step(struct collective *collective)
     return true;
 }
 
+/* Whether it must stop waiting for other ranks, and fail with fail_breach(). Its messages do so by
+ * themselves; a wait on shared memory has to ask. */
+static inline bool collective_is_ended(const struct collective *collective)
+{
+    return breach_ends(&collective->comm->breach, CLASS_COLLECTIVE,
+                       collective_tag(collective->sequence));
+}
+
+COLD void collective_heed_breach(struct collective *collective);
+
 static inline void collective_enlist(struct collective *collective, sinew_request *request)
 {
     collective->request = request;
     collective->sequence = collective->comm->collectives->sequence++;
     collective->moved = false;
+    if (unlikely(collective->comm->breach.code)) collective_heed_breach(collective);
 }
 
 static ALWAYS_INLINE int collective_run(struct collective *collective)

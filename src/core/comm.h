@@ -4,6 +4,7 @@
  * So threads and ranks that make communicators at the same time have nothing to compete for. */
 #pragma once
 
+#include "core/breach.h"
 #include "core/peer.h"
 
 struct sinew_comm {
@@ -22,8 +23,9 @@ struct sinew_comm {
     struct matcher *matchers; /* by class */
     struct collectives *collectives;
     struct directory *directory; /* NULL until first used */
-    struct handler *handlers; /* by id */
+    struct handler *handlers;    /* by id */
     uint32_t handler_count;
+    struct breach breach;
 };
 
 /* Of `members`, among which is this process, or with NULL the world: all the context's peers. It

@@ -31,6 +31,7 @@ struct task {
 struct peer_watcher {
     struct list link;
     void (*changed)(struct peer_watcher *watcher, struct peer *peer);
+    void (*met)(struct peer *peer); /* unless NULL, told before a new peer gets any other packet */
 };
 
 /* A transport, and where each peer is on it. */
@@ -70,13 +71,13 @@ struct context {
     struct route network;
     struct list tasks;
     struct list callbacks;
-    struct list backlogged; /* peers with something in their outbox */
-    struct list changed;    /* peers whose watchers have yet to be told */
-    bool satisfied;         /* progress has finished a request that a thread waits for */
-    bool stirred;           /* something in the backlog has gone out in part */
-    bool waits_on_host;     /* a task has just found that it needs nothing from the network */
-    bool offers_thread;     /* an unfinished request is yet to start the service thread */
-    atomic_uint turns;      /* the service thread reads it without the lock */
+    struct list backlogged;  /* peers with something in their outbox */
+    struct list changed;     /* peers whose watchers have yet to be told */
+    bool satisfied;          /* progress has finished a request that a thread waits for */
+    bool stirred;            /* something in the backlog has gone out in part */
+    bool waits_on_host;      /* a task has just found that it needs nothing from the network */
+    bool offers_thread;      /* an unfinished request is yet to start the service thread */
+    atomic_uint turns;       /* the service thread reads it without the lock */
     struct lookout *lookout; /* NULL but during lookout_keep() */
     int64_t next_attendance;
     struct idleness idleness;
@@ -114,6 +115,9 @@ struct context {
     struct streams *streams;
     struct list leases;
     struct list introductions;
+    struct censuses *censuses;
+    struct parting *parting;
+    struct vigil *vigil;
 
     struct settings settings;
     struct boot *boot;

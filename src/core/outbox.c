@@ -22,10 +22,11 @@ int outbox_fail(struct peer *peer)
 }
 
 /* A peer that is finalizing still needs control packets, to finish its sends and to know when to
- * go. */
+ * go. One that is lost needs to hear that. */
 static bool accepts(const struct peer *peer, int queue)
 {
-    return peer->state <= (queue == QUEUE_CONTROL ? PEER_LEFT : PEER_OPEN);
+    if (queue != QUEUE_CONTROL) return peer->state == PEER_OPEN;
+    return peer->link && !(peer->state == PEER_LEFT && peer->is_gone);
 }
 
 static void enqueue(struct peer *peer, int queue, struct outgoing *outgoing)

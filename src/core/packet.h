@@ -26,6 +26,10 @@ enum packet_kind {
     PACKET_INTRODUCTION, /* see job/convene.c */
     PACKET_RELEASE,      /* tag: the offset of a lease that the sender no longer reads */
     PACKET_RETRACT, /* asks to forget an offer that is still unmatched; tag is the send's handle */
+    PACKET_VOID,    /* the data that was pulled will not come; tag is the receive's handle */
+    PACKET_BREACH,  /* see p2p/breach.c */
+    PACKET_CENSUS,  /* see job/census.c */
+    PACKET_PARTING, /* see job/parting.c */
     PACKET_PIPE_OPEN, /* from here to PACKET_PIPE_VERDICT, see stream/pipe.h */
     PACKET_PIPE_ADOPT,
     PACKET_PIPE_ADOPTED,

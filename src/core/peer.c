@@ -7,10 +7,12 @@
 
 #include <stdlib.h>
 
+/* PEER_LOST says that the sender has given the receiver up. */
 static void announce(struct peer *peer)
 {
     if (peer->context->state == PEER_LEFT) credits_give_up(peer);
-    struct header header = {.route = route_make(PACKET_STATE, 0), .tag = peer->context->state};
+    enum peer_state state = peer->state == PEER_LOST ? PEER_LOST : peer->context->state;
+    struct header header = {.route = route_make(PACKET_STATE, 0), .tag = state};
     outbox_notify(peer, header, NULL, 0);
 }
 
@@ -25,7 +27,7 @@ int route_connect(struct context *context, struct route *route, peer_id id, stru
     return result;
 }
 
-struct peer *peer_create(struct context *context, peer_id id)
+static struct peer *add_peer(struct context *context, peer_id id)
 {
     struct peer *peer = calloc(1, sizeof *peer);
     if (!peer) return NULL;
@@ -39,12 +41,22 @@ struct peer *peer_create(struct context *context, peer_id id)
     list_init(&peer->backlogged);
     list_init(&peer->changed);
     context->peers[id] = peer;
+    return peer;
+}
 
+struct peer *peer_create(struct context *context, peer_id id)
+{
+    struct peer *peer = add_peer(context, id);
+    if (!peer) return NULL;
     struct route *route = peer_shares_memory(context, id) ? &context->shm : &context->network;
     peer->max_payload = route->transport->max_payload;
     if (route_connect(context, route, id, &peer->link) != SINEW_OK) {
         peer->link = NULL;
         peer_lose(peer, sinew_last_error());
+    }
+    list_for_each (item, &context->watchers) {
+        struct peer_watcher *watcher = container_of(item, struct peer_watcher, link);
+        if (watcher->met) watcher->met(peer);
     }
     /* Even a rank that only receives makes itself known, so that it hears when the peer leaves. */
     announce(peer);
@@ -71,10 +83,36 @@ static void move_on(struct peer *peer, enum peer_state state)
 
 void peer_lose(struct peer *peer, const char *why)
 {
-    if (peer->state >= PEER_LEFT) return;
+    if (peer->state == PEER_LOST) return;
+    peer->is_gone =
+        peer->state == PEER_LEFT || !peer->link || !peer_shares_memory(peer->context, peer->id);
+    if (peer->state == PEER_LEFT) return;
     peer->why_lost = strdup(why);
     peer->context->lost_count++;
     move_on(peer, PEER_LOST);
+}
+
+void peer_presume_lost(struct context *context, peer_id id, const char *why)
+{
+    struct peer *peer = context->peers[id] ? context->peers[id] : add_peer(context, id);
+    if (peer) peer_lose(peer, why);
+}
+
+static void note_end(struct peer *peer, const char *why)
+{
+    peer_lose(peer, why);
+    if (!peer->is_gone) move_on(peer, PEER_LOST); /* watchers may have been waiting for this */
+    peer->is_gone = true;
+}
+
+/* Over a network, this ends the transfers that a silent peer would never finish. Shared memory
+ * stays mapped, for collectives and windows that point into it. */
+static void part_from(struct peer *peer)
+{
+    if (peer_shares_memory(peer->context, peer->id))
+        announce(peer);
+    else
+        peer_disconnect(peer);
 }
 
 void peer_describe_absence(const struct peer *peer)
@@ -104,6 +142,7 @@ void peers_report_changes(struct context *context)
             struct peer_watcher *watcher = container_of(item, struct peer_watcher, link);
             watcher->changed(watcher, peer);
         }
+        if (peer->state == PEER_LOST && list_empty(&peer->changed)) part_from(peer);
     }
 }
 
@@ -111,7 +150,10 @@ static void on_state(struct peer *peer, const struct header *header, const void 
                      size_t bytes)
 {
     (void)payload, (void)bytes;
-    if (header->tag > peer->state && header->tag <= PEER_LEFT) move_on(peer, header->tag);
+    if (header->tag == PEER_LOST)
+        note_end(peer, "it has given up its link to this rank");
+    else if (header->tag > peer->state && header->tag <= PEER_LEFT)
+        move_on(peer, header->tag);
 }
 
 void peers_open(struct context *context)
@@ -124,13 +166,20 @@ static struct peer *sender(struct context *context, peer_id id)
     return likely(id < context->peer_count && id != context->self) ? peer_get(context, id) : NULL;
 }
 
+static COLD bool is_heard_to_the_end(const struct peer *peer, unsigned kind)
+{
+    return kind == PACKET_STATE ||
+           (peer->state == PEER_LEFT && (kind == PACKET_PARTING || kind == PACKET_CENSUS));
+}
+
 static __attribute__((noinline)) bool dispatch(struct context *context, peer_id from,
                                                const struct header *header, const void *payload,
                                                size_t bytes)
 {
     struct peer *peer = sender(context, from);
-    if (unlikely(!peer || peer->state >= PEER_LEFT)) return true;
     unsigned kind = route_kind(header->route);
+    if (unlikely(!peer || (peer->state >= PEER_LEFT && !is_heard_to_the_end(peer, kind))))
+        return true;
     if (likely(kind < PACKET_KINDS && route_class(header->route) < CLASS_COUNT))
         context->handlers[kind](peer, header, payload, bytes);
     else
@@ -148,8 +197,10 @@ static bool deliver(void *owner, peer_id from, const struct header *header, cons
 
 static void lost(void *owner, peer_id id, const char *why)
 {
-    struct peer *peer = sender(owner, id);
-    if (peer) peer_lose(peer, why);
+    struct context *context = owner;
+    if (id >= context->peer_count || id == context->self) return;
+    peer_presume_lost(context, id, why);
+    if (context->peers[id]) note_end(context->peers[id], why);
 }
 
 const struct transport_upcalls peer_upcalls = {.deliver = deliver, .lost = lost};

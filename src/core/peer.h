@@ -29,7 +29,7 @@ struct copy_costs {
 
 struct peer {
     struct context *context;
-    struct link *link; /* NULL if it could not be made */
+    struct link *link; /* NULL if it could not be made, or once the peer is lost over a network */
     size_t max_payload;
     peer_id id;
     enum peer_state state;
@@ -39,6 +39,9 @@ struct peer {
     struct list backlogged; /* these two are empty unless on the context's list */
     struct list changed;
     char *why_lost;
+    /* Nothing more comes from it, and it touches no memory here. A peer on this host may be lost
+     * while it still runs, and is then gone only once it has heard so. */
+    bool is_gone;
     bool is_loss_reported; /* by sinew_progress() */
     sinew_traffic traffic; /* only its counts */
 };
@@ -66,6 +69,9 @@ void peer_free(struct peer *peer);
 
 /* Safe anywhere: what depends on the peer fails later, from progress. */
 COLD void peer_lose(struct peer *peer, const char *why);
+
+/* The same on the word of another, with no attempt to connect. */
+COLD void peer_presume_lost(struct context *context, peer_id id, const char *why);
 
 /* The error for an operation that needs a peer which is no longer open. */
 COLD void peer_describe_absence(const struct peer *peer);

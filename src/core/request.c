@@ -1,6 +1,6 @@
 #include "core/request.h"
 
-#include "core/progress.h"
+#include "core/stall.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -51,5 +51,6 @@ static bool is_done(void *request)
 bool request_await(sinew_request *request, int timeout_ms)
 {
     request->awaited = true;
+    if (stall_is_watched(request->context, timeout_ms)) stall_watch(request, is_done, request);
     return progress_until(request->context, is_done, request, timeout_ms);
 }

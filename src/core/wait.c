@@ -1,7 +1,7 @@
 /* The public calls that wait for requests. */
 #include "core/poller.h"
 #include "core/progress.h"
-#include "core/request.h"
+#include "core/stall.h"
 #include "util/clock.h"
 
 struct batch {
@@ -105,6 +105,7 @@ static bool are_all_done(void *subject)
 /* The text is kept because reaping may describe later failures. */
 struct verdict {
     int result;
+    bool explains; /* a mere test has no time for that */
     char text[ERROR_TEXT_MAX];
 };
 
@@ -119,7 +120,10 @@ static void reap_if_done(sinew_request **request, int *own_result, struct verdic
     if (own_result) *own_result = result;
     if (likely(result == SINEW_OK)) return;
     if (verdict->result == SINEW_OK || (is_done && verdict->result == SINEW_ERR_TIMEOUT)) {
-        if (!is_done) sinew_private_describe("the operation has not finished yet");
+        if (!is_done && verdict->explains)
+            stall_explain(*request);
+        else if (!is_done)
+            sinew_private_describe("the operation has not finished yet");
         verdict->result = result;
         memcpy(verdict->text, sinew_last_error(), sizeof verdict->text);
     }
@@ -137,6 +141,8 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
     size_t alive = survey(batch, &context);
     if (likely(context)) {
         context_enter(context);
+        for (size_t i = 0; stall_is_watched(context, timeout_ms) && i < count; i++)
+            if (requests[i]) request_await(requests[i], SINEW_FOREVER);
         progress_until(context, are_all_done, &batch, timeout_ms);
     } else if (alive && (result = await_several(batch, alive, timeout_ms)) != SINEW_OK) {
         return result;
@@ -144,6 +150,7 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
 
     struct verdict verdict;
     verdict.result = SINEW_OK;
+    verdict.explains = timeout_ms != 0;
     for (size_t i = 0; i < count; i++) {
         if (!requests[i]) continue;
         trade_lock(&context, requests[i]->context);
@@ -182,6 +189,8 @@ int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int ti
     if (result != SINEW_OK || survey(batch, &context) == 0) return result;
     if (likely(context)) {
         context_enter(context);
+        for (size_t i = 0; stall_is_watched(context, timeout_ms) && i < count; i++)
+            if (requests[i]) stall_watch(requests[i], is_any_done, &batch);
         progress_until(context, is_any_done, &batch, timeout_ms);
     } else if ((result = await_several(batch, 1, timeout_ms)) != SINEW_OK) {
         return result;

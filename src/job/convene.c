@@ -100,6 +100,11 @@ static void pass_back(struct meeting *meeting, int distance, size_t count)
     }
 }
 
+static bool is_called_off(const struct meeting *meeting)
+{
+    return meeting->convocation->summons && envelope_is_ended(meeting->convocation->summons);
+}
+
 static bool has_answered(void *subject)
 {
     struct meeting *meeting = subject;
@@ -110,7 +115,7 @@ static bool has_answered(void *subject)
             return true;
     }
     meeting->found = NULL;
-    return meeting->awaited->state >= PEER_LEFT;
+    return meeting->awaited->state >= PEER_LEFT || is_called_off(meeting);
 }
 
 static int milliseconds_left(const struct meeting *meeting)
@@ -161,9 +166,13 @@ static int explain_gap(const struct meeting *meeting)
         return fail(code, "rank %d of the new communicator and another list different members",
                     rank);
     const struct convocation *convocation = meeting->convocation;
-    const struct peer *peer =
-        rank < convocation->size ? meeting->context->peers[convocation->members[rank]] : NULL;
-    if (code == SINEW_ERR_PEER && peer && peer->state != PEER_OPEN) return fail_peer(peer);
+    if (is_called_off(meeting)) return fail_breach(&convocation->summons->comm->breach);
+    if (code == SINEW_ERR_PEER && rank < convocation->size) {
+        const struct peer *peer = meeting->context->peers[convocation->members[rank]];
+        if (peer && peer->state != PEER_OPEN) return fail_peer(peer);
+        return fail(code, "rank %u was lost, or did not join the new communicator",
+                    convocation->members[rank]);
+    }
     return fail(code, "rank %d of the new communicator did not join it: %s", rank,
                 sinew_strerror(code));
 }

@@ -2,7 +2,7 @@
  * outside it. */
 #pragma once
 
-#include "core/comm.h"
+#include "p2p/message.h"
 
 void convening_open(struct context *context);
 void convening_close(struct context *context);
@@ -14,6 +14,8 @@ struct convocation {
     uint64_t key;
     uint32_t digest; /* of whatever else the members should agree on */
     int timeout_ms;
+    /* Unless NULL, a member may stay away once a message with this envelope would fail. */
+    const struct envelope *summons;
 };
 
 /* Every member calls it, with the lock. It fails on all if one fails before it has joined; if one

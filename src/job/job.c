@@ -5,8 +5,11 @@
 #include "core/progress.h"
 #include "core/queue.h"
 #include "core/service.h"
+#include "job/census.h"
 #include "job/convene.h"
 #include "job/layers.h"
+#include "job/lifeline/vigil.h"
+#include "job/parting.h"
 #include "job/routes.h"
 #include "job/statistics.h"
 #include "p2p/p2p.h"
@@ -18,29 +21,35 @@ static int assemble(struct context *context, sinew_comm **world)
     int result = p2p_open(context);
     if (result == SINEW_OK) result = rma_open(context);
     if (result == SINEW_OK) result = streams_open(context);
+    if (result == SINEW_OK) result = censuses_open(context);
     if (result != SINEW_OK) return result;
     leases_open(context);
     convening_open(context);
     context_enter(context);
     result = statistics_open(context);
     if (result == SINEW_OK) result = layers_build(context, NULL, (int)context->peer_count, world);
+    if (result == SINEW_OK) result = parting_open(*world);
     if (result == SINEW_OK) result = routes_connect_host(context);
     const struct transport *network = context->network.transport;
     if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
     context_leave(context);
-    return result;
+    return result == SINEW_OK ? vigil_start(context) : result;
 }
 
 void job_take_apart(struct context *context)
 {
     char text[ERROR_TEXT_MAX];
     memcpy(text, sinew_last_error(), sizeof text);
+    vigil_stop(context);
     service_stop(context);
     queues_leave(context);
+    vigil_close(context);
     rma_close(context);
     list_for_each (item, &context->comms) layers_detach(container_of(item, sinew_comm, link));
     context_disconnect(context);
     list_for_each (item, &context->comms) layers_destroy(container_of(item, sinew_comm, link));
+    parting_close(context);
+    censuses_close(context);
     convening_close(context);
     leases_close(context);
     streams_close(context);
@@ -70,6 +79,7 @@ int job_open(const struct settings *settings, int result, struct boot *boot, sin
     int agreed = roll_call(boot, result, context, &choices, &roll);
     if (agreed != SINEW_OK) result = agreed;
     if (result == SINEW_OK) result = routes_open(context, &choices, &roll);
+    if (result == SINEW_OK) result = vigil_open(context, roll.secret);
     if (result == SINEW_OK) result = assemble(context, &comm);
     if (result == SINEW_OK) {
         *world = comm;
@@ -124,29 +134,6 @@ static bool have_network_peers_closed(void *subject)
     return true;
 }
 
-static bool never(void *subject)
-{
-    (void)subject;
-    return false;
-}
-
-static void keep_moving(void *context)
-{
-    progress_until(context, never, NULL, 1);
-}
-
-/* For ranks that have yet to call sinew_finalize(). A lost rank would never reach it. */
-static int await_all_ranks(struct context *context)
-{
-    struct boot *boot = context->boot;
-    if (!boot->barrier_blocks) return boot->barrier(boot, keep_moving, context);
-    int held = service_hold(context);
-    context_leave(context);
-    int result = boot->barrier(boot, NULL, NULL);
-    context_enter(context);
-    return result != SINEW_OK ? result : held;
-}
-
 static bool wait_for(struct context *context, wait_condition *holds, int64_t deadline)
 {
     return progress_until(context, holds, context,
@@ -174,8 +161,7 @@ int sinew_finalize(sinew_comm *world)
     if (boot->is_connection) return sinew_disconnect(world, SINEW_FOREVER);
     context_enter(context);
     job_wind_down(context, NEVER);
-    int result = SINEW_OK;
-    if (context->network.transport && !context->lost_count) result = await_all_ranks(context);
+    int result = context->network.transport ? parting_await_all(context) : SINEW_OK;
     statistics_print(context);
     context_leave(context);
     job_take_apart(context);

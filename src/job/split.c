@@ -1,4 +1,5 @@
 /* The public calls that make communicators from communicators, and free them. */
+#include "coll/collective.h"
 #include "job/convene.h"
 #include "util/error.h"
 #include "util/hash.h"
@@ -15,9 +16,10 @@ static int check_call(const sinew_comm *comm, sinew_comm **made)
     return comm ? SINEW_OK : fail_no_comm();
 }
 
-static int convene_ranks(sinew_comm *comm, const int *ranks, int count, uint64_t key,
+static int convene_ranks(const struct envelope *summons, const int *ranks, int count, uint64_t key,
                          sinew_comm **made)
 {
+    sinew_comm *comm = summons->comm;
     peer_id *members = malloc(count * sizeof *members);
     if (!members) return fail_memory("a communicator");
     uint64_t digest = 0;
@@ -25,7 +27,8 @@ static int convene_ranks(sinew_comm *comm, const int *ranks, int count, uint64_t
         members[i] = comm_member(comm, ranks[i]);
         digest = hash_add(digest, ranks[i]);
     }
-    struct convocation convocation = {members, count, key, (uint32_t)digest, SINEW_FOREVER};
+    struct convocation convocation = {members,          count,         key,
+                                      (uint32_t)digest, SINEW_FOREVER, summons};
     context_enter(comm->context);
     int result = comm_convene(comm->context, &convocation, made);
     context_leave(comm->context);
@@ -63,7 +66,10 @@ int sinew_comm_split(sinew_comm *comm, int color, int key, sinew_comm **part)
         for (int rank = 0; rank < comm->size; rank++)
             if (wishes[rank].color == color) ranks[count++] = rank;
         qsort_r(ranks, count, sizeof *ranks, by_key_then_rank, wishes);
-        result = convene_ranks(comm, ranks, count, hash_add(name, color), part);
+        /* The allgather may have failed on others. */
+        struct envelope summons = {comm, CLASS_COLLECTIVE,
+                                   .tag = collective_tag(comm->collectives->sequence - 1)};
+        result = convene_ranks(&summons, ranks, count, hash_add(name, color), part);
     }
     free(wishes);
     return result;
@@ -102,7 +108,8 @@ int sinew_comm_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag
     if (result == SINEW_OK) result = check_group(comm, ranks, count);
     if (result != SINEW_OK) return result;
     uint64_t key = hash_add(hash_add(comm->key, KEY_OF_GROUP), tag);
-    return convene_ranks(comm, ranks, count, key, group);
+    return convene_ranks(&(struct envelope){comm, .traffic = CLASS_TAGGED}, ranks, count, key,
+                         group);
 }
 
 int sinew_comm_free(sinew_comm *comm)

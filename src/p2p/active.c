@@ -101,7 +101,7 @@ static void on_fetched(sinew_request *request)
         callback_schedule(mailbox->context, &mailbox->callback);
         return;
     }
-    if (result != SINEW_ERR_PEER)
+    if (result != SINEW_ERR_PEER && result != SINEW_ERR_ABORTED)
         warning("out of memory: an active message from rank %u is dropped", mailbox->peer->id);
     finish_first(mailbox);
 }
@@ -243,6 +243,11 @@ static int post(const struct envelope *envelope, struct peer *peer, struct buffe
     return SINEW_OK;
 }
 
+static bool is_aborted(const sinew_comm *comm)
+{
+    return breach_ends(&comm->breach, CLASS_ACTIVE, 0);
+}
+
 static void arrive(struct peer *peer, const struct header *header, struct buffer *content,
                    const struct offer *offer)
 {
@@ -250,7 +255,7 @@ static void arrive(struct peer *peer, const struct header *header, struct buffer
     struct envelope envelope = {comm_of_route(peer, header->route), CLASS_ACTIVE,
                                 (int)route_source(header->route), header->tag, header->value};
     size_t bytes = offer ? offer->bytes : content->bytes;
-    if (!envelope.comm)
+    if (!envelope.comm || is_aborted(envelope.comm))
         arrival_refuse(peer, CLASS_ACTIVE, offer != NULL, offer, bytes);
     else if (envelope.tag >= SINEW_HANDLER_IDS || envelope.signature > bytes || bytes > PTRDIFF_MAX)
         peer_lose(peer, "it sent a malformed active message");
@@ -380,6 +385,7 @@ static int send_active(const struct envelope *envelope, const struct iovec *part
     struct buffer content;
     int result = buffer_of_pieces(parts, count, false, &content);
     if (result != SINEW_OK) return result;
+    if (is_aborted(envelope->comm)) return fail_breach(&envelope->comm->breach);
     if (envelope->rank == envelope->comm->rank) return post(envelope, NULL, &content, NULL);
     if (send_content_at_once(envelope, &content, request != NULL)) return SINEW_OK;
 
@@ -420,6 +426,7 @@ int sinew_send_active(sinew_comm *comm, int to, uint32_t id, const void *header,
 
 struct vigil {
     struct context *context;
+    const sinew_comm *comm;
     const struct active *active;
     uint64_t handled;
 };
@@ -427,7 +434,7 @@ struct vigil {
 static bool has_news(void *subject)
 {
     const struct vigil *vigil = subject;
-    return vigil->active->handled != vigil->handled ||
+    return vigil->active->handled != vigil->handled || is_aborted(vigil->comm) ||
            vigil->context->lost_count != vigil->context->p2p->losses_reported;
 }
 
@@ -450,13 +457,13 @@ int sinew_progress(sinew_comm *comm, int timeout_ms)
     struct context *context = comm->context;
     context_enter(context);
     const struct active *active = active_of(context);
-    struct vigil vigil = {context, active, active ? active->handled : 0};
+    struct vigil vigil = {context, comm, active, active ? active->handled : 0};
     if (!active)
         result = fail_memory("active messages");
     else if (!progress_until(context, has_news, &vigil, timeout_ms))
         result = fail(SINEW_ERR_TIMEOUT, "no handler has run yet");
     else if (active->handled == vigil.handled)
-        result = report_loss(context);
+        result = is_aborted(comm) ? fail_breach(&comm->breach) : report_loss(context);
     context_leave(context);
     return result;
 }

@@ -1,6 +1,7 @@
 #include "p2p/arrival.h"
 
 #include "core/credit.h"
+#include "p2p/breach.h"
 #include "p2p/pending.h"
 #include "util/error.h"
 
@@ -39,7 +40,8 @@ void arrival_refuse(struct peer *peer, enum traffic_class traffic, bool is_offer
 static int keep(const struct envelope *envelope, struct peer *peer, bool is_offer,
                 const void *payload, size_t bytes)
 {
-    if (unlikely(envelope->tag < matcher_of(envelope)->first_wanted)) {
+    if (unlikely(envelope->tag < matcher_of(envelope)->first_wanted ||
+                 envelope_is_ended(envelope))) {
         arrival_refuse(peer, envelope->traffic, is_offer, payload, bytes);
         return SINEW_OK;
     }
@@ -165,13 +167,13 @@ static bool has_fallen_silent(const struct peer *peer, enum traffic_class traffi
     return peer->state >= (traffic == CLASS_COLLECTIVE ? PEER_CLOSING : PEER_LEFT);
 }
 
-/* Ranks that left in good order do not end a wildcard's wait: this one may still send to itself. */
-static COLD int check_for_losses(const sinew_comm *comm)
+static inline int check_for_any_sender(const struct envelope *envelope)
 {
-    for (int rank = 0; rank < comm->size; rank++) {
-        const struct peer *peer = comm->context->peers[comm_member(comm, rank)];
-        if (peer && peer->state == PEER_LOST) return fail_peer(peer);
-    }
+    sinew_comm *comm = envelope->comm;
+    if (unlikely(comm->breach.lost)) return fail_peer(comm->breach.lost);
+    struct solitude *solitude = &matcher_of(envelope)->solitude;
+    if (unlikely(!solitude->comm) && envelope->traffic == CLASS_TAGGED)
+        solitude_watch(solitude, comm);
     return SINEW_ERR_TIMEOUT;
 }
 
@@ -184,8 +186,8 @@ static inline int find(const struct envelope *envelope, struct arrival **arrival
         return SINEW_OK;
     }
     sinew_comm *comm = envelope->comm;
-    if (envelope->rank == SINEW_ANY_RANK)
-        return unlikely(comm->context->lost_count) ? check_for_losses(comm) : SINEW_ERR_TIMEOUT;
+    if (unlikely(envelope_is_ended(envelope))) return fail_breach(&comm->breach);
+    if (envelope->rank == SINEW_ANY_RANK) return check_for_any_sender(envelope);
     if (envelope->rank == comm->rank) return SINEW_ERR_TIMEOUT;
     struct peer *peer = peer_get(comm->context, comm_member(comm, envelope->rank));
     if (unlikely(!peer)) return fail_memory("a peer");
@@ -195,7 +197,10 @@ static inline int find(const struct envelope *envelope, struct arrival **arrival
 
 int arrival_find(const struct envelope *envelope, struct arrival **arrival)
 {
-    return find(envelope, arrival);
+    int result = find(envelope, arrival);
+    bool is_in_vain = result == SINEW_ERR_TIMEOUT && envelope->rank == SINEW_ANY_RANK &&
+                      solitude_has_come(&matcher_of(envelope)->solitude);
+    return is_in_vain ? fail_solitude() : result;
 }
 
 void arrival_expect(struct receive *receive, const struct envelope *envelope)
@@ -225,22 +230,43 @@ void arrival_withdraw(const struct envelope *envelope, int result)
     if (receive) receive_fail(receive, result);
 }
 
-void arrival_refuse_earlier(const struct envelope *envelope)
+static void refuse_unwanted(sinew_comm *comm, enum traffic_class traffic)
 {
-    struct matcher *matcher = matcher_of(envelope);
-    matcher->first_wanted = envelope->tag;
+    struct matcher *matcher = &comm->matchers[traffic];
     list_for_each (item, &matcher->arrivals.entries) {
         struct arrival *arrival = container_of(item, struct arrival, entry.link);
-        if (arrival->entry.tag >= envelope->tag) continue;
+        uint64_t tag = arrival->entry.tag;
+        if (tag >= matcher->first_wanted && !breach_ends(&comm->breach, traffic, tag)) continue;
         match_remove(&matcher->arrivals, &arrival->entry);
-        arrival_refuse(arrival->peer, envelope->traffic, arrival->is_offer, arrival->payload,
-                       arrival->bytes);
-        discard(envelope->comm->context, arrival);
+        arrival_refuse(arrival->peer, traffic, arrival->is_offer, arrival->payload, arrival->bytes);
+        discard(comm->context, arrival);
+    }
+}
+
+void arrival_refuse_earlier(const struct envelope *envelope)
+{
+    matcher_of(envelope)->first_wanted = envelope->tag;
+    refuse_unwanted(envelope->comm, envelope->traffic);
+}
+
+void arrivals_sweep(sinew_comm *comm)
+{
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++) {
+        if (!breach_ends(&comm->breach, traffic, UINT64_MAX)) continue;
+        refuse_unwanted(comm, traffic);
+        struct match_queue *receives = &comm->matchers[traffic].receives;
+        list_for_each (item, &receives->entries) {
+            struct receive *receive = container_of(item, struct receive, entry.link);
+            if (!breach_ends(&comm->breach, traffic, receive->entry.tag)) continue;
+            match_remove(receives, &receive->entry);
+            receive_fail(receive, fail_breach(&comm->breach));
+        }
     }
 }
 
 void arrivals_refuse_all(sinew_comm *comm)
 {
+    breach_flush(comm);
     for (int traffic = 0; traffic < CLASS_COUNT; traffic++) {
         arrival_refuse_earlier(&(struct envelope){comm, traffic, .tag = SINEW_ANY_TAG});
         struct match_queue *receives = &comm->matchers[traffic].receives;
@@ -252,10 +278,11 @@ void arrivals_refuse_all(sinew_comm *comm)
     }
 }
 
-void arrivals_abandon(sinew_comm *comm, struct peer *peer)
+void arrivals_abandon(sinew_comm *comm, int rank, struct peer *peer)
 {
-    int rank = comm_rank_of(comm, peer->id);
-    for (int traffic = 0; rank >= 0 && traffic < CLASS_COUNT; traffic++) {
+    if (comm->context->state == PEER_OPEN)
+        solitude_note_change(&comm->matchers[CLASS_TAGGED].solitude);
+    for (int traffic = 0; traffic < CLASS_COUNT; traffic++) {
         if (!has_fallen_silent(peer, traffic)) continue;
         struct match_queue *receives = &comm->matchers[traffic].receives;
         list_for_each (item, &receives->entries) {
@@ -276,6 +303,7 @@ int matchers_create(sinew_comm *comm)
         match_init(&comm->matchers[traffic].receives, true);
         match_init(&comm->matchers[traffic].arrivals, false);
     }
+    breach_open(comm);
     return SINEW_OK;
 }
 
@@ -289,6 +317,8 @@ void matchers_destroy(sinew_comm *comm)
             discard(comm->context, container_of(item, struct arrival, entry.link));
         match_destroy(&matcher->receives);
         match_destroy(&matcher->arrivals);
+        solitude_close(&matcher->solitude);
     }
+    breach_close(comm);
     free(comm->matchers);
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "p2p/receive.h"
+#include "p2p/solitude.h"
 
 struct matcher {
     struct match_queue receives;
     struct match_queue arrivals;
     uint64_t first_wanted; /* a message with a lower tag is dropped unless a receive awaits it */
+    struct solitude solitude;
 };
 
 /* A message that came before its receive. */
@@ -55,4 +57,7 @@ packet_handler arrival_on_offer;
 packet_handler arrival_on_retract;
 
 /* Fails the receives that `peer`, in its new state, will never match. */
-void arrivals_abandon(sinew_comm *comm, struct peer *peer);
+void arrivals_abandon(sinew_comm *comm, int rank, struct peer *peer);
+
+/* Drops the messages, and fails the receives, that the communicator's breach ends. */
+void arrivals_sweep(sinew_comm *comm);

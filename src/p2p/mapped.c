@@ -33,6 +33,7 @@ static bool plan(struct receive *receive, struct range part, struct invitation *
 static void invite(struct receive *receive, const struct invitation *invitation)
 {
     struct header header = {.route = route_make(PACKET_INVITE, 0), .tag = receive->offer.send};
+    receive->has_invited = true;
     outbox_notify(receive->peer, header, invitation, sizeof *invitation);
 }
 

@@ -13,6 +13,11 @@ struct envelope {
     uint64_t signature; /* carried to the receiver, and not matched */
 };
 
+static inline bool envelope_is_ended(const struct envelope *envelope)
+{
+    return breach_ends(&envelope->comm->breach, envelope->traffic, envelope->tag);
+}
+
 /* A payload this small takes less of the receiver's memory than an offer would. */
 enum { TINY_PAYLOAD = 32 };
 

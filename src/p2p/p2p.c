@@ -2,6 +2,7 @@
 
 #include "p2p/active.h"
 #include "p2p/arrival.h"
+#include "p2p/breach.h"
 #include "p2p/send.h"
 #include "util/error.h"
 
@@ -12,8 +13,19 @@ static void on_peer_changed(struct peer_watcher *watcher, struct peer *peer)
     (void)watcher;
     sends_abandon(peer);
     if (peer->state >= PEER_LEFT) receives_abandon(peer);
+    list_for_each (item, &peer->context->comms) {
+        sinew_comm *comm = container_of(item, sinew_comm, link);
+        int rank = comm_rank_of(comm, peer->id);
+        if (rank < 0) continue;
+        breach_note_change(comm, peer);
+        arrivals_abandon(comm, rank, peer);
+    }
+}
+
+static void on_peer_met(struct peer *peer)
+{
     list_for_each (item, &peer->context->comms)
-        arrivals_abandon(container_of(item, sinew_comm, link), peer);
+        breach_note_meeting(container_of(item, sinew_comm, link), peer);
 }
 
 static size_t max_payload(const struct route *route)
@@ -36,6 +48,7 @@ int p2p_open(struct context *context)
     pool_init(&p2p->tiny_arrivals, sizeof(struct arrival) + TINY_PAYLOAD);
     pool_init(&p2p->offer_arrivals, sizeof(struct arrival) + sizeof(struct offer));
     p2p->watcher.changed = on_peer_changed;
+    p2p->watcher.met = on_peer_met;
     list_append(&context->watchers, &p2p->watcher.link);
     context->handlers[PACKET_EAGER] = arrival_on_eager;
     context->handlers[PACKET_OFFER] = arrival_on_offer;
@@ -44,6 +57,8 @@ int p2p_open(struct context *context)
     context->handlers[PACKET_INVITE] = send_on_invite;
     context->handlers[PACKET_COPIED] = receive_on_copied;
     context->handlers[PACKET_RETRACT] = arrival_on_retract;
+    context->handlers[PACKET_VOID] = receive_on_void;
+    context->handlers[PACKET_BREACH] = breach_on_packet;
     context->handlers[PACKET_ACTIVE] = active_on_eager;
     context->handlers[PACKET_ACTIVE_OFFER] = active_on_offer;
     context->p2p = p2p;

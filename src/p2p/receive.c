@@ -1,6 +1,7 @@
 #include "p2p/receive.h"
 
 #include "p2p/mapped.h"
+#include "p2p/pending.h"
 #include "util/error.h"
 
 #include <inttypes.h>
@@ -187,6 +188,8 @@ void receive_offer(struct receive *receive, struct peer *peer, const struct offe
     receive->offer = *offer;
     receive->received = 0;
     receive->in_direct_transfer = 0;
+    receive->request.ops = &pending_receive_ops;
+    receive->has_invited = false;
     receive->pin = NULL;
     receive->cost = NULL;
     receive->completion.done = on_direct_transfer;
@@ -235,16 +238,28 @@ void receive_on_copied(struct peer *peer, const struct header *header, const voi
         peer_lose(peer, "it copied data that was never asked for");
 }
 
+void receive_on_void(struct peer *peer, const struct header *header, const void *payload,
+                     size_t bytes)
+{
+    struct receive *receive = find_pulling(peer, header->tag, 0);
+    int code = header->value ? SINEW_ERR_ABORTED : SINEW_ERR_PEER;
+    if (receive)
+        end_rendezvous(receive, fail(code, "%.*s", (int)bytes, bytes ? (const char *)payload : ""));
+    else
+        peer_lose(peer, "it withdrew data that was never asked for");
+}
+
 void receives_abandon(struct peer *peer)
 {
     struct handles *pulling = &peer->context->p2p->pulling;
     for (uint32_t i = 0; i < pulling->count; i++) {
         struct receive *receive = pulling->slots[i].object;
         if (!receive || receive->peer != peer) continue;
+        if (receive->has_invited && peer->state == PEER_LOST && !peer->is_gone) continue;
         /* The farewell of a peer that left in good order may overtake its direct transfer. */
         if (!receive->in_direct_transfer)
             end_rendezvous(receive, fail_peer(peer));
-        else if (peer->state == PEER_LOST && receive->offer.way == WAY_DIRECT)
+        else if (peer->state == PEER_LOST && peer->link && receive->offer.way == WAY_DIRECT)
             peer->link->transport->ops->cancel_receive(peer->link, &receive->completion);
     }
 }

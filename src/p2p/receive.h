@@ -26,6 +26,7 @@ struct receive {
     uint64_t handle;
     size_t received;
     size_t in_direct_transfer;
+    bool has_invited; /* the sender to write to the sink */
     struct completion completion;
     struct pin *pin; /* during a direct transfer or get */
     struct outgoing get;
@@ -74,6 +75,7 @@ void receive_close_offer(struct peer *peer, const struct offer *offer);
 
 packet_handler receive_on_data;
 packet_handler receive_on_copied;
+packet_handler receive_on_void;
 
 /* Fails the rendezvous that `peer` will now never finish. */
 void receives_abandon(struct peer *peer);

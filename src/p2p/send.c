@@ -29,7 +29,10 @@ static void close_offer(struct send *send, int result)
 {
     handles_remove(&p2p_of(send)->offered, send->handle);
     send->is_offered = false;
-    let_go(send, result);
+    if (unlikely(send->is_void))
+        request_reap(&send->request);
+    else
+        let_go(send, result);
 }
 
 static void on_completion(struct completion *completion, int result)
@@ -96,7 +99,7 @@ static int push_offer(struct send *send, struct peer *peer)
     if (answer != SINEW_OK) return answer;
     send->is_retracted = false;
     struct offer offer = {.bytes = send->source.bytes, .send = send->handle};
-    offer.way = choose_way(send, &offer);
+    offer.way = send->way = choose_way(send, &offer);
     struct packet packet = {
         .header = send->header, .payload = &offer, .bytes = offer_size(offer.way >= WAY_GET)};
     packet.header.route += PACKET_OFFER - PACKET_EAGER;
@@ -179,13 +182,28 @@ static bool is_valid(const struct send *send, const struct pull *pull)
            pull->bytes <= send->source.bytes - pull->offset;
 }
 
-/* NULL if the pull is to be ignored. */
+static COLD void answer_for_void(struct send *send, const struct pull *pull)
+{
+    struct peer *peer = send->peer;
+    struct header header = {route_make(PACKET_VOID, 0), pull->receive,
+                            send->request.result == SINEW_ERR_ABORTED};
+    close_offer(send, SINEW_OK); /* which leaves the cause in sinew_last_error() */
+    if (pull->bytes)
+        outbox_notify(peer, header, sinew_last_error(),
+                      min_size(strlen(sinew_last_error()), NOTICE_PAYLOAD_MAX));
+}
+
+/* NULL if the pull needs no further answer. */
 static struct send *find_pulled(struct peer *peer, uint64_t handle, const struct pull *pull)
 {
     struct send *send = handles_find(&peer->context->p2p->offered, handle);
     if (peer->state != PEER_OPEN) return NULL;
-    if (send && send->peer == peer && is_valid(send, pull)) return send;
-    peer_lose(peer, "it asked for data that was never offered");
+    if (unlikely(!send || send->peer != peer || !is_valid(send, pull)))
+        peer_lose(peer, "it asked for data that was never offered");
+    else if (unlikely(send->is_void))
+        answer_for_void(send, pull);
+    else
+        return send;
     return NULL;
 }
 
@@ -221,17 +239,27 @@ void send_on_invite(struct peer *peer, const struct header *header, const void *
     answer_pull(send, &invitation.pull);
 }
 
-static bool is_unannounced(const struct send *send)
+bool send_is_unannounced(const struct send *send)
 {
     return send->is_queued && send->outgoing.push == push_message;
+}
+
+struct send *send_of_outgoing(struct outgoing *outgoing)
+{
+    return outgoing->settle == settle ? container_of(outgoing, struct send, outgoing) : NULL;
+}
+
+static void unqueue(struct send *send, int result)
+{
+    list_remove(&send->outgoing.link);
+    settle(&send->outgoing, result);
 }
 
 /* Only the receiver can tell whether an offer has been matched. */
 void send_cancel(struct send *send)
 {
-    if (is_unannounced(send)) {
-        list_remove(&send->outgoing.link);
-        settle(&send->outgoing, fail_cancelled());
+    if (send_is_unannounced(send)) {
+        unqueue(send, fail_cancelled());
     } else if (send->is_offered && !send->is_retracted) {
         send->is_retracted = true;
         uint64_t route = send->header.route - route_kind(send->header.route) + PACKET_RETRACT;
@@ -244,7 +272,55 @@ void sends_abandon(struct peer *peer)
     struct handles *offered = &peer->context->p2p->offered;
     for (uint32_t i = 0; i < offered->count; i++) {
         struct send *send = offered->slots[i].object;
-        if (send && send->peer == peer) close_offer(send, fail_peer(peer));
+        if (!send || send->peer != peer) continue;
+        bool may_be_read = send->way == WAY_MAPPED && peer->state == PEER_LOST && !peer->is_gone;
+        if (!may_be_read) close_offer(send, fail_peer(peer));
+    }
+}
+
+/* Frees the buffer without the receiver, which may be computing, unless that could take the data
+ * by itself or has posted a transfer for it. */
+static void withdraw_offer(struct send *send, const struct breach *breach)
+{
+    struct p2p *p2p = p2p_of(send);
+    request_note_failure(&send->request, fail_breach(breach));
+    struct send *stand_in = send->way == WAY_PACKETS ? pool_get(&p2p->sends) : NULL;
+    if (!stand_in) return;
+    *stand_in = (struct send){.peer = send->peer,
+                              .source.bytes = send->source.bytes,
+                              .is_void = true,
+                              .handle = send->handle};
+    request_init(&stand_in->request, send->request.context, &p2p->sends);
+    request_note_failure(&stand_in->request, fail_breach(breach));
+    p2p->offered.slots[(uint32_t)send->handle].object = stand_in;
+    send->is_offered = false;
+    let_go(send, SINEW_OK);
+}
+
+static bool is_ended(const struct send *send, const sinew_comm *comm)
+{
+    return send->comm == comm->id &&
+           breach_ends(&comm->breach, route_class(send->header.route), send->header.tag);
+}
+
+static void sweep_queue(struct list *queue, const sinew_comm *comm)
+{
+    list_for_each (item, queue) {
+        struct send *send = send_of_outgoing(container_of(item, struct outgoing, link));
+        if (send && is_ended(send, comm)) unqueue(send, fail_breach(&comm->breach));
+    }
+}
+
+void sends_sweep(const sinew_comm *comm)
+{
+    list_for_each (item, &comm->context->backlogged)
+        for (int traffic = 0; traffic < CLASS_COUNT; traffic++)
+            if (breach_ends(&comm->breach, traffic, UINT64_MAX))
+                sweep_queue(&container_of(item, struct peer, backlogged)->queues[traffic], comm);
+    const struct handles *offered = &comm->context->p2p->offered;
+    for (uint32_t i = 0; i < offered->count; i++) {
+        struct send *send = offered->slots[i].object;
+        if (send && !send->is_void && is_ended(send, comm)) withdraw_offer(send, &comm->breach);
     }
 }
 
@@ -269,13 +345,16 @@ void send_start(struct send *send, const struct envelope *envelope, struct buffe
     send->holds = 1;
     send->pin = NULL;
     int result = SINEW_OK;
-    if (envelope->rank == comm->rank) {
+    if (envelope_is_ended(envelope)) {
+        result = fail_breach(&comm->breach);
+    } else if (envelope->rank == comm->rank) {
         result = send_to_self(envelope, &send->source);
     } else if (likely(send->peer = peer_get(comm->context, comm_member(comm, envelope->rank)))) {
         send->request.ops = &pending_send_ops;
+        send->comm = comm->id;
         send->header = send_header(envelope);
         send->flags = in_burst ? PACKET_MORE : 0;
-        send->is_offered = false;
+        send->is_offered = send->is_void = false;
         send->completion.done = on_completion;
         submit(send, envelope->traffic, push_message);
     } else {

@@ -19,6 +19,9 @@ struct send {
     bool is_offered; /* and the receiver may pull more */
     bool is_queued;
     bool is_retracted;
+    bool is_void;  /* stands in for a send that has failed, until its offer is answered */
+    enum way way;  /* of the offer */
+    uint32_t comm; /* its id here; the communicator may be freed first */
     uint64_t handle;
     struct pin *pin;
     struct pull pull; /* what is left of the latest */
@@ -50,6 +53,7 @@ static ALWAYS_INLINE bool send_at_once(const struct envelope *envelope, const vo
     sinew_comm *comm = envelope->comm;
     struct peer *peer = comm->context->peers[comm_member(comm, envelope->rank)];
     if (unlikely(!peer || bytes > SEND_AT_ONCE_MAX || !outbox_is_clear(peer, envelope->traffic) ||
+                 envelope_is_ended(envelope) ||
                  !send_can_be_eager(peer, envelope->traffic, bytes) ||
                  (in_burst && peer->link->transport->batches)))
         return false;
@@ -65,8 +69,17 @@ void send_start(struct send *send, const struct envelope *envelope, struct buffe
 
 void send_cancel(struct send *send);
 
+/* NULL if it is something else than a send. */
+struct send *send_of_outgoing(struct outgoing *outgoing);
+
+/* Whether it is still in its class's queue, with nothing sent. */
+bool send_is_unannounced(const struct send *send);
+
 packet_handler send_on_pull;
 packet_handler send_on_invite;
 
 /* Fails the offers that `peer` will now never pull. */
 void sends_abandon(struct peer *peer);
+
+/* Fails the sends that the communicator's breach ends. */
+void sends_sweep(const sinew_comm *comm);

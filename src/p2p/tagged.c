@@ -107,8 +107,8 @@ static ALWAYS_INLINE bool receive_at_once(sinew_comm *comm, int from, uint64_t t
     struct context *context = comm->context;
     const struct matcher *matcher = &comm->matchers[CLASS_TAGGED];
     struct peer *peer = context->peers[comm_member(comm, from)];
-    if (!peer || peer->state != PEER_OPEN || !list_empty(&matcher->arrivals.entries) ||
-        !list_empty(&matcher->receives.entries))
+    if (!peer || peer->state != PEER_OPEN || comm->breach.code ||
+        !list_empty(&matcher->arrivals.entries) || !list_empty(&matcher->receives.entries))
         return false;
     struct lookout lookout = {route_make(PACKET_EAGER, CLASS_TAGGED) | route_origin(comm->id, from),
                               tag,

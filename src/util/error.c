@@ -1,6 +1,7 @@
 #include "util/error.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,7 +14,12 @@ void sinew_private_describe(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    memcpy(last_error, text, strlen(text) + 1);
+    /* Any call can run out of descriptors, and the remedy is always the same. */
+    bool lacks_remedy = strstr(text, "Too many open files") && !strstr(text, "ulimit -n");
+    if (lacks_remedy)
+        snprintf(last_error, sizeof last_error, "%.490s (raise ulimit -n)", text);
+    else
+        memcpy(last_error, text, strlen(text) + 1);
 }
 
 void sinew_private_warn(const char *format, ...)

@@ -1,8 +1,8 @@
 /* What the libfabric provider promises beyond the contract of all transports. */
 #include "ofi/strict/strict.h"
 #include "ofi/suites.h"
-#include "transport/ofi/addresses.h"
 #include "transport/rig.h"
+#include "util/addresses.h"
 
 #include <stdio.h>
 

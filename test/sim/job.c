@@ -130,7 +130,8 @@ static void run_rank(void)
 {
     const struct job *job = sim.job;
     char fixed[256];
-    snprintf(fixed, sizeof fixed, "progress_thread=no transports=shm,%s host_name=%d",
+    snprintf(fixed, sizeof fixed,
+             "progress_thread=no failure_timeout=0 transports=shm,%s host_name=%d",
              job->machine.transport, job->host_of[sim.running->number]);
     sinew_config *config = NULL;
     EXPECT_OK(sinew_config_create(&config));

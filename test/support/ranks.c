@@ -122,6 +122,7 @@ static void choose_transports(void)
     snprintf(transports, sizeof transports, "%s%s", this_job->without_shm ? "" : "shm,", network);
     setenv("SINEW_TRANSPORTS", job_uses_network() ? transports : "", true);
     setenv("SINEW_HOST_NAME", (char[]){this_job->hosts[rank], 0}, true);
+    setenv("SINEW_LIFELINE_DEVICES", "lo", false);
     if (runs_over_ip(network)) setenv("SINEW_DEVICES", "lo", false);
 }
 

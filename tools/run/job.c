@@ -30,6 +30,8 @@ struct supervisor {
     pid_t *ranks; /* 0 once reaped */
     int running;
     int status;
+    int tolerated_status; /* of the first rank whose death the job may survive */
+    bool has_success;
     atomic_int *exec_error; /* shared with the ranks until they exec */
     int64_t terminate_at;
     int64_t kill_at;
@@ -112,7 +114,10 @@ static void start_grace(struct supervisor *supervisor)
 static void record_failure(struct supervisor *supervisor, int rank, int how)
 {
     int exec_error = atomic_load(supervisor->exec_error);
-    supervisor->status = WIFEXITED(how) ? WEXITSTATUS(how) : EXIT_SIGNAL_BASE + WTERMSIG(how);
+    bool goes_on = supervisor->job->keeps_going && !exec_error && !is_ending(supervisor);
+    if (supervisor->status && !goes_on) return;
+    int *status = goes_on && !WIFEXITED(how) ? &supervisor->tolerated_status : &supervisor->status;
+    if (!*status) *status = WIFEXITED(how) ? WEXITSTATUS(how) : EXIT_SIGNAL_BASE + WTERMSIG(how);
     if (exec_error)
         warnx("cannot run %s: %s", supervisor->job->command[0], strerror(exec_error));
     else if (WIFEXITED(how))
@@ -120,7 +125,7 @@ static void record_failure(struct supervisor *supervisor, int rank, int how)
     else
         warnx("rank %d was killed by signal %d (%s)", rank, WTERMSIG(how),
               strsignal(WTERMSIG(how)));
-    if (!is_ending(supervisor)) supervisor->terminate_at = clock_now() + TIME_TO_NOTICE;
+    if (!goes_on && !is_ending(supervisor)) supervisor->terminate_at = clock_now() + TIME_TO_NOTICE;
 }
 
 /* Reaps `wanted`, or any child if that is -1. False if it has not ended. */
@@ -133,7 +138,8 @@ static bool reap(struct supervisor *supervisor, pid_t wanted)
         if (supervisor->ranks[rank] != process) continue;
         supervisor->ranks[rank] = 0;
         supervisor->running--;
-        if (how != 0 && supervisor->status == 0) record_failure(supervisor, rank, how);
+        supervisor->has_success |= how == 0;
+        if (how != 0) record_failure(supervisor, rank, how);
         pmi_server_rank_exited(supervisor->server, rank);
     }
     return true;
@@ -212,5 +218,6 @@ int job_run(const struct job *job)
     descendants_kill();
     pmi_server_destroy(supervisor.server);
     free(supervisor.ranks);
-    return supervisor.status;
+    return supervisor.status || supervisor.has_success ? supervisor.status
+                                                       : supervisor.tolerated_status;
 }

@@ -9,6 +9,7 @@ struct job {
     int size;
     char **command;
     bool bind;
+    bool keeps_going;
     int grace_seconds;
 
     int (*outputs)[2]; /* each rank's standard output and error */

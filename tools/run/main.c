@@ -33,11 +33,13 @@ static const char usage[] =
     "  -n, --ranks RANKS  how many processes to start\n"
     "  --bind core|none   give each rank its own share of the cores (default), or do not\n"
     "  --grace SECONDS    from asking ranks to stop until killing them (default 5)\n"
+    "  --keep-going       when a rank fails, let the others run on\n"
     "  --help             print this\n"
     "  --version          print the version\n"
     "\n"
     "The exit status is that of the first rank to fail, or 128 plus the signal that killed it;\n"
-    "125 if sinew-run itself fails; 126 if PROGRAM cannot be run; 127 if it is not found.\n";
+    "125 if sinew-run itself fails; 126 if PROGRAM cannot be run; 127 if it is not found.\n"
+    "With --keep-going, ranks that a signal killed do not count if any other succeeds.\n";
 
 /* ---- Arguments ------------------------------------------------------------------------------- */
 
@@ -50,9 +52,13 @@ static _Noreturn void print_and_exit(const char *text)
 static void parse_arguments(int argc, char **argv, struct job *job)
 {
     static const struct option options[] = {
-        {"ranks", required_argument, NULL, 'n'}, {"bind", required_argument, NULL, 'b'},
-        {"grace", required_argument, NULL, 'g'}, {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},     {0},
+        {"ranks", required_argument, NULL, 'n'},
+        {"bind", required_argument, NULL, 'b'},
+        {"grace", required_argument, NULL, 'g'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {"keep-going", no_argument, NULL, 'k'},
+        {0},
     };
     argv[0] = program_invocation_short_name; /* for getopt's messages */
     for (int option; (option = getopt_long(argc, argv, "+n:h", options, NULL)) != -1;)
@@ -70,6 +76,9 @@ static void parse_arguments(int argc, char **argv, struct job *job)
             if (!pmi_number(optarg, &job->grace_seconds) || job->grace_seconds > MAX_GRACE_SECONDS)
                 errx(EXIT_LAUNCHER, "--grace takes whole seconds up to %d, not \"%s\"",
                      MAX_GRACE_SECONDS, optarg);
+            break;
+        case 'k':
+            job->keeps_going = true;
             break;
         case 'h':
             print_and_exit(usage);

@@ -136,12 +136,18 @@ static void lend_large_blocks(struct board *board, const struct context *context
     }
 }
 
+static bool may_yet_write(const struct host_exchange *exchange, const struct lane *lane)
+{
+    return lane->peer->state == PEER_OPEN && !collective_is_ended(exchange->collective);
+}
+
 static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
 {
     /* The others may disagree on how far that rank got, so no later round can be trusted. */
     board_of(exchange)->state = BOARD_BROKEN;
     board_of(exchange)->broken_by = peer;
-    collective_fail(exchange->collective, fail_peer(peer));
+    const struct breach *breach = &exchange->collective->comm->breach;
+    collective_fail(exchange->collective, breach->code ? fail_breach(breach) : fail_peer(peer));
     exchange->unread = 0;
     exchange->goes_on = false;
 }
@@ -181,7 +187,7 @@ bool host_exchange_peek(struct host_exchange *exchange, size_t *sizes)
     for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
         const struct board_cell *cell = &lane->in[board->round % 2];
         bool is_written = exchange->unread && current_stamp(board, cell);
-        if (!is_written && exchange->unread && lane->peer->state == PEER_OPEN) {
+        if (!is_written && exchange->unread && may_yet_write(exchange, lane)) {
             exchange->collective->comm->context->waits_on_host = true;
             return exchange->may_be_last = false;
         }
@@ -280,7 +286,7 @@ bool host_exchange_step(struct host_exchange *exchange)
         struct lane *lane = board->unread[i];
         if (read_cell(exchange, board, lane)) continue;
         /* Its state changed before the read above, so all that it ever wrote was visible. */
-        if (unlikely(lane->peer->state != PEER_OPEN)) {
+        if (unlikely(!may_yet_write(exchange, lane))) {
             give_up(exchange, lane->peer);
             return true;
         }

@@ -216,8 +216,17 @@ void operation_resume(struct operation *operation)
     keep_pumping(operation->remote);
 }
 
+static void explain(const sinew_request *request)
+{
+    sinew_private_describe(
+        "a one-sided operation waits for rank %zu",
+        (size_t)container_of(request, struct operation, request)->remote->id.start);
+}
+
 static void submit(struct operation *operation, struct remote *remote)
 {
+    static const struct request_ops ops = {.explain = explain};
+    operation->request.ops = &ops;
     const struct order *order = &operation->order;
     operation->remote = remote;
     /* A notification follows packets in order, but may overtake the adapter's writes. */

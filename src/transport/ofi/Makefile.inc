@@ -3,8 +3,6 @@ lib_LTLIBRARIES += libsinew-ofi.la
 endif
 
 libsinew_ofi_la_SOURCES = \
-    src/transport/ofi/addresses.c \
-    src/transport/ofi/addresses.h \
     src/transport/ofi/connections.c \
     src/transport/ofi/connections.h \
     src/transport/ofi/devices.c \
@@ -29,6 +27,7 @@ libsinew_ofi_la_SOURCES = \
     src/transport/ofi/region.h \
     src/transport/ofi/send.c \
     src/transport/ofi/send.h \
+    src/util/addresses.c \
     src/util/pool.c
 libsinew_ofi_la_CFLAGS = $(AM_CFLAGS) $(LIBFABRIC_CFLAGS) $(HWLOC_CFLAGS)
 libsinew_ofi_la_LIBADD = libsinew.la libtopo.la $(LIBFABRIC_LIBS)

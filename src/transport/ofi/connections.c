@@ -2,7 +2,7 @@
  * once, the call from the lower identity prevails. */
 #include "transport/ofi/connections.h"
 
-#include "transport/ofi/addresses.h"
+#include "util/addresses.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -17,6 +17,8 @@
 /* A peer that is slow to answer looks the same as an address that swallows packets. So after this
  * long the next address is tried too, and no attempt is given up. */
 #define HEAD_START (250 * MILLISECOND)
+
+_Static_assert(sizeof(struct address_list) <= TRANSPORT_ADDRESS_MAX, "an address must fit");
 
 enum { TURNS_PER_ATTENDANCE = 256 };
 

@@ -1,8 +1,8 @@
 #include "transport/ofi/devices.h"
 
 #include "topo/nic.h"
-#include "transport/ofi/addresses.h"
 #include "transport/ofi/fabric.h"
+#include "util/addresses.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,7 +65,7 @@ const char *device_name(const struct fi_info *info)
 
 static bool is_allowed(const struct quirks *quirks, const char *names, const struct fi_info *info)
 {
-    if (quirks->connected && !address_is_usable(info)) return false;
+    if (quirks->connected && !address_is_usable(info->src_addr)) return false;
     return !*names || settings_list_has(names, device_name(info)) ||
            settings_list_has(names, info->domain_attr->name);
 }

@@ -1,8 +1,8 @@
 /* The life of a link, and the accounting of what is posted on it. */
 #pragma once
 
-#include "transport/ofi/addresses.h"
 #include "transport/ofi/fabric.h"
+#include "util/addresses.h"
 
 enum link_state { LINK_CONNECTING, LINK_UP, LINK_ENDED };
 

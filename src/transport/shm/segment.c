@@ -39,7 +39,9 @@ int segment_create(struct shm *shm, size_t bytes)
     if (shm->memory < 0 || ftruncate(shm->memory, (off_t)bytes) != 0 ||
         fchmod(shm->memory, S_IRUSR | S_IWUSR) != 0 ||
         fcntl(shm->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
-        return fail(SINEW_ERR_SYSTEM, "cannot create shared memory: %m");
+        return fail(
+            SINEW_ERR_SYSTEM,
+            "cannot create shared memory: %m (allow memfd_create, or set SINEW_TRANSPORTS=^shm)");
     struct transport *transport = &shm->transport;
     size_t offset = 0;
     transport->segment_bytes = bytes;
@@ -64,7 +66,10 @@ int segment_share(struct transport *transport, size_t bytes, size_t *offset)
                     transport->segment_bytes);
     /* Allocating now turns what would be SIGBUS at the first touch into an error. */
     if (bytes && TEMP_FAILURE_RETRY(fallocate(shm->memory, 0, (off_t)start, (off_t)bytes)) != 0)
-        return fail(SINEW_ERR_MEMORY, "cannot allocate %zu bytes of shared memory: %m", bytes);
+        return fail(SINEW_ERR_MEMORY,
+                    "cannot allocate %zu bytes of shared memory: %m (raise the limit on memory, or "
+                    "set SINEW_TRANSPORTS=^shm)",
+                    bytes);
     shm->segment_used = start + bytes;
     *offset = start;
     return SINEW_OK;

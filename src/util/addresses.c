@@ -1,7 +1,8 @@
-#include "transport/ofi/addresses.h"
+#include "util/addresses.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <string.h>
 
 enum { V4_AT = 12 };
 
@@ -12,10 +13,10 @@ static bool is_ip(const struct sockaddr *socket)
     return socket && (socket->sa_family == AF_INET || socket->sa_family == AF_INET6);
 }
 
-bool address_is_usable(const struct fi_info *info)
+bool address_is_usable(const struct sockaddr *socket)
 {
-    if (!is_ip(info->src_addr)) return false;
-    struct ip_address address = address_from_socket(info->src_addr);
+    if (!is_ip(socket)) return false;
+    struct ip_address address = address_from_socket(socket);
     return !IN6_IS_ADDR_LINKLOCAL(&address.host);
 }
 

@@ -1,12 +1,12 @@
 /* The IP addresses at which a process listens, and the order in which a peer should try them. */
 #pragma once
 
-#include "transport/transport.h"
 #include "util/compiler.h"
 
 #include <ifaddrs.h>
 #include <netinet/in.h>
-#include <rdma/fabric.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 enum { ADDRESSES_MAX = 24 };
 
@@ -15,13 +15,11 @@ struct ip_address {
     in_port_t port;       /* in network order; 0 ends a list */
 };
 
-/* A connected transport's `address`. */
+/* Where one process listens. */
 struct address_list {
     uint64_t identity;
     struct ip_address entries[ADDRESSES_MAX];
 };
-
-_Static_assert(sizeof(struct address_list) <= TRANSPORT_ADDRESS_MAX, "an address must fit");
 
 union socket_address {
     struct sockaddr any;
@@ -30,7 +28,7 @@ union socket_address {
 };
 
 /* False for link-local IPv6, which means nothing without the peer's own interface number. */
-bool address_is_usable(const struct fi_info *info);
+bool address_is_usable(const struct sockaddr *socket);
 
 struct ip_address address_from_socket(const struct sockaddr *socket);
 

@@ -1,0 +1,38 @@
+#include "coll/stall.h"
+
+#include "coll/host/board.h"
+#include "p2p/pending.h"
+
+#include <inttypes.h>
+
+const struct collective *stall_running(const sinew_request *request)
+{
+    list_for_each (item, &request->context->comms) {
+        struct list *queue = &container_of(item, sinew_comm, link)->collectives->queue;
+        list_for_each (queued, queue)
+            if (container_of(queued, struct collective, link)->request == request)
+                return list_first(queue, struct collective, link);
+    }
+    return NULL;
+}
+
+static void add_late_neighbours(const struct board *board, struct suspects *suspects)
+{
+    if (board->state != BOARD_READY) return;
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        uint32_t stamp = atomic_load(&lane->in[board->round % 2].stamp);
+        if ((stamp & -STAMP_ROUND) != board->round * STAMP_ROUND)
+            suspects_add(suspects, lane->peer->id);
+    }
+}
+
+void stall_describe(const struct collective *running, const char *name,
+                    const sinew_request *request)
+{
+    struct suspects suspects = {0};
+    add_late_neighbours(running->comm->collectives->board, &suspects);
+    pending_add_suspects(running->comm, CLASS_COLLECTIVE, &suspects);
+    sinew_private_describe("%s%s, the communicator's collective number %" PRIu64 ", waits for %s",
+                           running->request == request ? "" : "it is queued behind another: ", name,
+                           running->sequence + 1, suspects_text(&suspects));
+}

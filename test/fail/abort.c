@@ -1,0 +1,106 @@
+#include "fail/lives.h"
+
+#include <stdlib.h>
+
+#define EXPECT_ABORTED(call)                                                                       \
+    EXPECT_ERROR(call, SINEW_ERR_ABORTED, "rank 1 aborted the communicator: 100%% wrong")
+
+static sinew_comm *new_copy(sinew_comm *comm)
+{
+    sinew_comm *copy = NULL;
+    EXPECT_OK(sinew_comm_dup(comm, &copy));
+    return copy;
+}
+
+ON_RANKS(fails_pending_and_later_operations_everywhere)
+{
+    sinew_comm *comm = new_copy(world);
+    char *data = allocate(2 * MIB);
+    sinew_request *requests[5] = {0};
+    EXPECT_OK(sinew_barrier(comm, NULL));
+    EXPECT_OK(sinew_send(comm, next, 1, NULL, 0, NULL));
+    EXPECT_OK(sinew_probe(comm, previous, 1, NULL, SINEW_FOREVER));
+    EXPECT_OK(sinew_send(comm, next, 2, data, MIB, &requests[0]));
+    EXPECT_OK(sinew_recv(comm, previous, 3, NULL, 0, NULL, &requests[1]));
+    EXPECT_OK(sinew_recv(comm, SINEW_ANY_RANK, 3, NULL, 0, NULL, &requests[2]));
+    if (rank != 1) {
+        EXPECT_OK(sinew_alltoall(comm, data, data + MIB, 100000, &requests[3]));
+        EXPECT_OK(sinew_barrier(comm, &requests[4]));
+    }
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 1) EXPECT_OK(sinew_comm_abort(comm, "100% wrong"));
+    for (int i = 0; i < (rank == 1 ? 3 : 5); i++)
+        EXPECT_ABORTED(sinew_wait(&requests[i], SINEW_FOREVER));
+
+    EXPECT_ABORTED(sinew_recv(comm, previous, 1, NULL, 0, NULL, NULL));
+    EXPECT_ABORTED(sinew_probe(comm, SINEW_ANY_RANK, SINEW_ANY_TAG, NULL, SINEW_FOREVER));
+    EXPECT_ABORTED(sinew_send(comm, next, 1, NULL, 0, NULL));
+    EXPECT_ABORTED(sinew_send(comm, rank, 1, NULL, 0, NULL));
+    EXPECT_ABORTED(sinew_send_active(comm, next, 1, NULL, 0, NULL, 0, NULL));
+    EXPECT_ABORTED(sinew_progress(comm, SINEW_FOREVER));
+    EXPECT_ABORTED(sinew_barrier(comm, NULL));
+    EXPECT_OK(sinew_comm_abort(comm, "again"));
+    EXPECT_ABORTED(sinew_bcast(comm, data, 1, 0, NULL));
+
+    sinew_comm *fresh = NULL;
+    EXPECT_OK(sinew_comm_shrink(comm, &fresh));
+    EXPECT_EQUAL(sinew_size(fresh), ranks);
+    EXPECT_EQUAL(sinew_rank(fresh), rank);
+    EXPECT_OK(sinew_barrier(fresh, NULL));
+    EXPECT_OK(sinew_comm_free(fresh));
+    EXPECT_OK(sinew_comm_free(comm));
+    free(data);
+}
+
+/* The messages that it drops had used up all the credit. */
+ON_RANKS(frees_the_budget_for_other_communicators)
+{
+    enum { COUNT = 200 };
+    sinew_comm *small = world_open("receive_budget=1");
+    sinew_comm *comm = new_copy(small);
+    sinew_request *sends[COUNT];
+    for (int i = 0; i < COUNT; i++) EXPECT_OK(sinew_send(comm, next, 1, NULL, 0, &sends[i]));
+    EXPECT_OK(sinew_barrier(small, NULL));
+    if (rank == 1) EXPECT_OK(sinew_comm_abort(comm, "100% wrong"));
+    EXPECT_ABORTED(sinew_wait_all(sends, COUNT, NULL, SINEW_FOREVER));
+    EXPECT_OK(sinew_send(small, next, 1, NULL, 0, &sends[0]));
+    EXPECT_OK(sinew_recv(small, previous, 1, NULL, 0, NULL, NULL));
+    EXPECT_OK(sinew_wait(&sends[0], SINEW_FOREVER));
+    EXPECT_OK(sinew_finalize(small));
+}
+
+/* Pieces always go in packets. Rank 0 must never get what rank 1 writes there afterwards. */
+ON_RANKS(frees_a_sender_whose_receiver_is_away)
+{
+    sinew_comm *threadless = world_open("progress_thread=no");
+    sinew_comm *comm = new_copy(threadless);
+    pid_t sleeper = prepare_absence(0);
+    char *data = pattern_new(MIB, rank);
+    sinew_request *request = NULL;
+    if (rank == 0) EXPECT_OK(sinew_recv(comm, 1, 1, data, MIB, NULL, &request));
+    EXPECT_OK(sinew_barrier(comm, NULL));
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 0) stay_away();
+    if (rank == 1) {
+        struct iovec pieces[] = {{data, KIB}, {data + 2 * KIB, 500 * KIB}};
+        EXPECT_OK(sinew_sendv(comm, 0, 1, pieces, 2, &request));
+        EXPECT_OK(sinew_comm_abort(comm, "100% wrong"));
+    }
+    if (rank < 2) EXPECT_ABORTED(sinew_wait(&request, SINEW_FOREVER));
+    if (rank == 1) call_back(sleeper);
+    EXPECT_PATTERN(data, MIB, rank);
+    EXPECT_OK(sinew_barrier(threadless, NULL));
+    EXPECT_OK(sinew_finalize(threadless));
+    free(data);
+}
+
+ON_RANKS(refuses_bad_arguments)
+{
+    sinew_comm *made = world;
+    EXPECT_EQUAL(sinew_comm_abort(NULL, NULL), SINEW_ERR_ARGUMENT);
+    EXPECT_EQUAL(sinew_comm_shrink(world, NULL), SINEW_ERR_ARGUMENT);
+    EXPECT_EQUAL(sinew_comm_shrink(NULL, &made), SINEW_ERR_ARGUMENT);
+    EXPECT(!made);
+    EXPECT_EQUAL(sinew_check_rank(NULL, 0), SINEW_ERR_ARGUMENT);
+    EXPECT_ERROR(sinew_check_rank(world, ranks), SINEW_ERR_ARGUMENT, "rank %d", ranks);
+}

@@ -1,0 +1,245 @@
+/* Rank 1 is refused something. The job works, or every rank gets an error that says why. */
+#include "fail/lives.h"
+#include "fail/workload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum outcome { WORKED, EXPLAINED, WAS_TOLD };
+
+/* In this process alone. */
+static void deny(long call, int error)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    EXPECT_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    EXPECT_OK(
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}));
+}
+
+/* Gives the first error, and leaves it in `text`. */
+static int try_to_work(int steps, char text[512])
+{
+    int result = world ? SINEW_OK : sinew_init(NULL, &world);
+    struct workload work;
+    if (result == SINEW_OK) {
+        result = workload_open(&work, world, 1);
+        for (int step = 0; result == SINEW_OK && step < steps; step++)
+            result = workload_step(&work);
+    }
+    snprintf(text, 512, "%s", sinew_last_error());
+    if (!world) return result;
+    if (result != SINEW_OK) EXPECT_OK(sinew_comm_abort(world, text));
+    workload_close(&work, false);
+    EXPECT_OK(sinew_finalize(world));
+    return result;
+}
+
+static enum outcome work_or_explain(int steps, const char *remedy)
+{
+    char text[512];
+    if (try_to_work(steps, text) == SINEW_OK) return WORKED;
+    EXPECT_THAT(strstr(text, remedy) || (rank != 1 && strstr(text, "rank ")),
+                "the error does not mention %s: %s", remedy, text);
+    return strstr(text, remedy) ? EXPLAINED : WAS_TOLD;
+}
+
+static int live_in_a_sandbox(void)
+{
+    static const long calls[] = {SYS_process_vm_readv, SYS_membarrier, SYS_userfaultfd,
+                                 SYS_sched_setaffinity, SYS_pidfd_open};
+    for (size_t i = 0; rank == 1 && i < COUNT_OF(calls); i++) deny(calls[i], EPERM);
+    return work_or_explain(100, "nothing");
+}
+
+ON_RANKS(does_without_the_calls_that_sandboxes_refuse)
+{
+    EXPECT_EQUAL(live(live_in_a_sandbox), WORKED);
+}
+
+static int refused_reads;
+
+EXPORTED ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
+                                  const struct iovec *rvec, unsigned long riovcnt,
+                                  unsigned long flags)
+{
+    ssize_t bytes = syscall(SYS_process_vm_readv, pid, lvec, liovcnt, rvec, riovcnt, flags);
+    refused_reads += bytes < 0;
+    return bytes;
+}
+
+long __sysconf(int name); /* NOLINT(*reserved-identifier,cert-*) */
+
+/* A small cache, so that small blocks overflow it. */
+EXPORTED long sysconf(int name)
+{
+    return name == _SC_LEVEL3_CACHE_SIZE ? (long)MIB : __sysconf(name);
+}
+
+/* Ranks lend blocks through the kernel when they share a core and overflow its cache. */
+static int lend_to_a_rank_that_cannot_read(void)
+{
+    if (rank == 1) deny(SYS_process_vm_readv, EPERM);
+    world = world_open(NULL);
+    int core = sched_getcpu();
+    EXPECT_OK(sinew_bcast(world, &core, sizeof core, 0, NULL));
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    EXPECT_OK(sched_setaffinity(0, sizeof cores, &cores));
+    size_t bytes = 4 * MIB;
+    char *send = allocate(ranks * bytes), *recv = allocate(ranks * bytes);
+    /* One more round follows the refusal, which the lenders must remember. */
+    for (int round = 0, refused = 0; refused < 2; round++) {
+        for (int to = 0; to < ranks; to++)
+            pattern_fill(send + to * bytes, bytes, round + 2 * (rank * ranks + to));
+        for (int i = 0; i < 200; i++) EXPECT_OK(sinew_barrier(world, NULL));
+        EXPECT_OK(sinew_alltoall(world, send, recv, bytes, NULL));
+        for (int from = 0; from < ranks; from++)
+            EXPECT_PATTERN(recv + from * bytes, bytes, round + 2 * (from * ranks + rank));
+        refused += refused_reads > 0;
+        EXPECT_OK(sinew_bcast(world, &refused, sizeof refused, 1, NULL));
+    }
+    EXPECT(refused_reads < ranks);
+    EXPECT_OK(sinew_finalize(world));
+    free(send);
+    free(recv);
+    return WORKED;
+}
+
+ON_RANKS(stages_blocks_whose_loan_is_refused)
+{
+    EXPECT_EQUAL(live(lend_to_a_rank_that_cannot_read), WORKED);
+}
+
+static struct {
+    long call;
+    int error;
+    const char *remedy;
+} refusal;
+
+static int live_without_a_call(void)
+{
+    if (rank == 1) deny(refusal.call, refusal.error);
+    return work_or_explain(10, refusal.remedy);
+}
+
+ON_RANKS(explains_the_lack_of_shared_memory)
+{
+    refusal = (__typeof__(refusal)){SYS_memfd_create, ENOSYS, "SINEW_TRANSPORTS"};
+    EXPECT_EQUAL(live(live_without_a_call), EXPLAINED);
+    refusal = (__typeof__(refusal)){SYS_fallocate, ENOSPC, "SINEW_TRANSPORTS"};
+    EXPECT_EQUAL(live(live_without_a_call), EXPLAINED);
+}
+
+static int allowance;
+
+static int live_with_few_descriptors(void)
+{
+    struct rlimit before;
+    EXPECT_OK(getrlimit(RLIMIT_NOFILE, &before));
+    struct rlimit few = {0, before.rlim_max};
+    for (int left = allowance; left > 0; few.rlim_cur++)
+        left -= fcntl((int)few.rlim_cur, F_GETFD) < 0;
+    if (rank == 1) EXPECT_OK(setrlimit(RLIMIT_NOFILE, &few));
+    enum outcome outcome = work_or_explain(10, "ulimit -n");
+    EXPECT_OK(setrlimit(RLIMIT_NOFILE, &before));
+    return outcome;
+}
+
+ON_RANKS(works_or_explains_with_few_descriptors)
+{
+    int enough = job_uses_network() ? 40 : 20;
+    for (allowance = 1; allowance < enough; allowance += 1 + job_uses_network()) {
+        int outcome = live(live_with_few_descriptors);
+        if (allowance == 1) EXPECT_EQUAL(outcome, EXPLAINED);
+    }
+    EXPECT_EQUAL(live(live_with_few_descriptors), WORKED);
+}
+
+#ifndef __SANITIZE_ADDRESS__                     /* which has its own allocator */
+void *__libc_malloc(size_t bytes);               /* NOLINT(*reserved-identifier,cert-*) */
+void *__libc_calloc(size_t count, size_t bytes); /* NOLINT(*reserved-identifier,cert-*) */
+extern char __executable_start, __etext;         /* NOLINT(*reserved-identifier,cert-*) */
+
+static _Atomic long allocations_left = -1;
+
+/* The test's own allocations never fail. */
+static bool is_refused(const char *caller)
+{
+    if (allocations_left < 0 || (caller >= &__executable_start && caller < &__etext)) return false;
+    if (allocations_left-- > 0) return false;
+    errno = ENOMEM;
+    return true;
+}
+
+EXPORTED void *malloc(size_t size)
+{
+    return is_refused(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
+}
+
+EXPORTED void *calloc(size_t nmemb, size_t size)
+{
+    return is_refused(__builtin_return_address(0)) ? NULL : __libc_calloc(nmemb, size);
+}
+
+static int live_with_one_failed_allocation(void)
+{
+    char text[512];
+    world = world_open(NULL);
+    if (rank == 1) allocations_left = allowance;
+    if (try_to_work(30, text) == SINEW_OK) return WORKED;
+    EXPECT_THAT(strstr(text, "memory") || strstr(text, "rank"), "allocation %d gave: %s", allowance,
+                text);
+    return EXPLAINED;
+}
+
+ON_RANKS(works_or_explains_whichever_allocation_fails)
+{
+    int errors = 0;
+    for (allowance = 0; allowance < 60; allowance++)
+        errors += live(live_with_one_failed_allocation);
+    EXPECT(errors > 10);
+}
+#endif
+
+static int fork_beside_registered_memory(void)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    char *data = aligned_alloc(page, page);
+    world = world_open(NULL);
+    pattern_fill(data, page, rank);
+    EXPECT_OK(sinew_register(world, data, page / 2, SINEW_HOST_MEMORY));
+    pid_t child = fork();
+    if (child == 0) {
+        EXPECT_PATTERN(data, page, rank);
+        memset(data + page / 2, 0, page / 2);
+        _exit(EXIT_SUCCESS);
+    }
+    int status = -1;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    EXPECT_OK(sinew_bcast(world, data, page / 2, 0, NULL));
+    EXPECT_PATTERN(data, page / 2, 0);
+    EXPECT_OK(sinew_finalize(world));
+    free(data);
+    return WORKED;
+}
+
+ON_RANKS(leaves_a_child_the_rest_of_a_registered_page)
+{
+    EXPECT_EQUAL(live(fork_beside_registered_memory), WORKED);
+}
