@@ -20,4 +20,5 @@ tools_sinew_run_SOURCES = \
 tools_sinew_run_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
 tools_sinew_run_LDADD = $(HWLOC_LIBS)
 
+include tools/counters/Makefile.inc
 include tools/perf/Makefile.inc

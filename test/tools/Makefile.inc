@@ -1,4 +1,4 @@
-tools_scripts = test/tools/perf_test.sh test/tools/settings_test.sh
+tools_scripts = test/tools/counters_test.sh test/tools/perf_test.sh test/tools/settings_test.sh
 TESTS += $(tools_scripts)
 EXTRA_DIST += $(tools_scripts) test/tools/harness.sh test/tools/version1.conf
 

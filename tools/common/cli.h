@@ -1,10 +1,12 @@
-/* What the tools' command lines have in common. */
+/* What the tools have in common. */
 #pragma once
 
+#include "util/compiler.h"
 #include "util/text.h"
 
 #include <err.h>
 #include <getopt.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,6 +20,17 @@ static inline void *must_allocate(void *memory)
 static inline void *allocate(size_t count, size_t size)
 {
     return must_allocate(calloc(count + !count, size));
+}
+
+/* For the caller to free. */
+static inline PRINTF_LIKE(1) char *format_text(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must_allocate(length < 0 ? NULL : text);
 }
 
 static inline bool read_whole_number(const char *text, long least, long most, long *number)
