@@ -349,8 +349,12 @@ static bool are_reports_final(struct alltoall *alltoall)
         const struct report **report = &state->reports[lane->local_rank];
         /* Acquire: pairs with finalize_report(). */
         if (!*report || atomic_load_explicit(&(*report)->is_final, memory_order_acquire)) continue;
-        if (likely(lane->peer->state == PEER_OPEN)) return false;
-        collective_fail(&alltoall->collective, fail_peer(lane->peer));
+        if (unlikely(collective_is_ended(&alltoall->collective)))
+            collective_heed_breach(&alltoall->collective);
+        else if (unlikely(lane->peer->state != PEER_OPEN))
+            collective_fail(&alltoall->collective, fail_peer(lane->peer));
+        else
+            return false;
         *report = NULL;
     }
     if (state->may_be_last && board->lane_count) board->shm->ops->wake_all(board->shm);
