@@ -64,6 +64,7 @@ ON_RANKS(names_a_rank_that_has_finalized)
         if (rank != ABSENT) expect_every_form_to_fail(settings[i]);
         finalize_world();
     }
+    restart_seeds(); /* the absent rank has drawn fewer */
 }
 
 /* Last, since the rank is gone for good. It goes with an exchange under way in each context, and

@@ -3,10 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+static uint64_t last_seed;
+
 uint64_t fresh_seed(void)
 {
-    static uint64_t last;
-    return ++last;
+    return ++last_seed;
+}
+
+void restart_seeds(void)
+{
+    last_seed = 0;
 }
 
 uint64_t block_seed(uint64_t seed, int from, int to)

@@ -38,6 +38,7 @@ struct trial {
 
 /* The same on all ranks and never repeated, so that stale data cannot pass for new. */
 uint64_t fresh_seed(void);
+void restart_seeds(void);
 
 /* Sets the sizes, of up to `most`. They may be changed before the trial is prepared. */
 struct trial trial_draw(enum shape shape, size_t most);
