@@ -86,6 +86,8 @@ static bool visit(struct service *service, struct rest *rest)
 {
     struct context *context = service->context;
     struct lock *lock = &context->lock;
+    /* The program is in a long copy or system call, and may well share this thread's core. */
+    if (lock_is_in_favoured_use(lock)) return false;
     struct lock_seat *favoured = atomic_load(&lock->favoured);
     lock_acquire_mutex(lock);
 

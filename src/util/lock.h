@@ -60,6 +60,12 @@ static inline void lock_release(struct lock *lock)
         lock_release_mutex(lock);
 }
 
+/* A hint, for a thread that would rather come back later than spin for the favoured one. */
+static inline bool lock_is_in_favoured_use(struct lock *lock)
+{
+    return atomic_load_explicit(&atomic_load(&lock->favoured)->inside, memory_order_relaxed);
+}
+
 /* A hint, for holders that would take the lock again at once. */
 static inline bool lock_is_wanted(struct lock *lock)
 {
