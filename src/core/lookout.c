@@ -6,7 +6,8 @@ enum { LOOKS = 64, LOOKS_AT_NETWORK = 16 };
 void lookout_linger(struct context *context, struct transport *transport)
 {
     int looks = transport == context->shm.transport ? LOOKS : LOOKS_AT_NETWORK;
-    while (context->lookout && looks-- && !context->idleness.crowded && !lock_is_wanted(&context->lock)) {
+    while (context->lookout && looks-- && !context->idleness.crowded &&
+           !lock_is_wanted(&context->lock)) {
         cpu_relax();
         transport->ops->progress(transport);
     }
