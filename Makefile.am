@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-semantic-interposition \
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-semantic-interposition -fopenmp-simd \
     -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 
 # A module is installed beside libsinew, as libsinew-NAME.so.

@@ -338,8 +338,9 @@ int sinew_count_registrations(sinew_comm *comm, sinew_registration_counts *count
 /* ---- Collectives ----------------------------------------------------------------------------- */
 
 /* All ranks post a communicator's collectives in the same order, and they complete in that order.
- * A rank that is sent a block of another size than it expects gets SINEW_ERR_MISMATCH, and the
- * communicator stays usable. */
+ * If they disagree on the call, a size, the type, the operation or the root, those that cannot have
+ * a right result get SINEW_ERR_MISMATCH, which names two of them. What only the root needs is
+ * ignored elsewhere, and NULL offsets mean packed in rank order. */
 
 /* As `send`: the input is in `recv`. An all-to-all is in place on all ranks or on none. */
 #define SINEW_IN_PLACE ((const void *)1)
@@ -355,8 +356,19 @@ enum {
     SINEW_UINT32 = 7,
     SINEW_UINT64 = 8,
     SINEW_FLOAT32 = 9,
-    SINEW_FLOAT64 = 10
+    SINEW_FLOAT64 = 10,
+    SINEW_FLOAT16 = 11,
+    SINEW_BFLOAT16 = 12,
+    /* For the operations with a location: a struct of the value and then an int32_t. */
+    SINEW_INT16_AT = 13,
+    SINEW_INT32_AT = 14,
+    SINEW_INT64_AT = 15,
+    SINEW_FLOAT32_AT = 16,
+    SINEW_FLOAT64_AT = 17
 };
+
+/* Elements of that many bytes, from 1 to 2^30, for operations from sinew_op_create(). */
+#define SINEW_OPAQUE(bytes) ((sinew_type)(0x80000000U | (bytes)))
 
 typedef uint32_t sinew_op;
 enum {
@@ -364,11 +376,29 @@ enum {
     SINEW_PRODUCT = 2,
     SINEW_MIN = 3,
     SINEW_MAX = 4,
-    SINEW_BIT_AND = 5, /* the bitwise operations take integers only */
+    SINEW_BIT_AND = 5, /* the bitwise and logical operations take integers only */
     SINEW_BIT_OR = 6,
     SINEW_BIT_XOR = 7,
+    SINEW_LOGICAL_AND = 8, /* of two or more ranks, these give 0 or 1 */
+    SINEW_LOGICAL_OR = 9,
+    SINEW_LOGICAL_XOR = 10,
+    SINEW_MIN_AT = 11, /* of equal values, the one with the lower location */
+    SINEW_MAX_AT = 12,
     SINEW_REPLACE = 64 /* no reduction: for atomics and replies */
 };
+
+/* right[i] = left[i] op right[i], where `left` is from lower ranks unless the operation commutes.
+ * It may run in any thread, on any part of the elements, and must not call Sinew. */
+typedef void sinew_combiner(const void *left, void *right, size_t count, sinew_type type,
+                            void *user);
+
+enum { SINEW_COMMUTES = 1 };
+
+/* An associative operation for the reductions and scans of all the context's communicators. It
+ * involves no other rank. Collectives and plans that have it are not harmed by its freeing. */
+int sinew_op_create(sinew_comm *comm, sinew_combiner *combine, void *user, uint32_t flags,
+                    sinew_op *op);
+int sinew_op_free(sinew_comm *comm, sinew_op op);
 
 /* Sends rank r the `send_bytes[r]` at `send + send_offsets[r]`, and receives from it likewise. NULL
  * offsets mean packed in rank order. In place, the send arrays describe `recv` before the call. */
@@ -384,13 +414,43 @@ int sinew_barrier(sinew_comm *comm, sinew_request **request);
 
 int sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_request **request);
 
-/* In place, each rank's input is at its own position in `recv`. */
+/* In place, each rank's input is at its own position in `recv`. Rank r sends `recv_bytes[r]`. */
 int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
                     sinew_request **request);
+int sinew_allgatherv(sinew_comm *comm, const void *send, void *recv, const size_t *recv_bytes,
+                     const size_t *recv_offsets, sinew_request **request);
 
-/* `count` is in elements. Every rank gets the same bits, on every run with as many ranks. */
+/* The root's own block stays where it is if the root gives SINEW_IN_PLACE: as a gather's `send`, or
+ * cast to a scatter's `recv`. */
+int sinew_gather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each, int root,
+                 sinew_request **request);
+int sinew_gatherv(sinew_comm *comm, const void *send, size_t send_bytes, void *recv,
+                  const size_t *recv_bytes, const size_t *recv_offsets, int root,
+                  sinew_request **request);
+int sinew_scatter(sinew_comm *comm, const void *send, void *recv, size_t bytes_each, int root,
+                  sinew_request **request);
+int sinew_scatterv(sinew_comm *comm, const void *send, const size_t *send_bytes,
+                   const size_t *send_offsets, void *recv, size_t recv_bytes, int root,
+                   sinew_request **request);
+
+/* Counts are in elements. Every rank gets the same bits, and so does every run that has the same
+ * ranks sharing hosts. */
 int sinew_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
                     sinew_op op, sinew_request **request);
+int sinew_reduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+                 sinew_op op, int root, sinew_request **request);
+
+/* Reduces a block for each rank, and leaves that rank's at the start of its `recv`. */
+int sinew_reduce_scatter(sinew_comm *comm, const void *send, void *recv, size_t count_each,
+                         sinew_type type, sinew_op op, sinew_request **request);
+int sinew_reduce_scatterv(sinew_comm *comm, const void *send, void *recv, const size_t *counts,
+                          sinew_type type, sinew_op op, sinew_request **request);
+
+/* Rank r gets the reduction of ranks 0 to r, or for an exscan to r - 1, and rank 0 then nothing. */
+int sinew_scan(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+               sinew_op op, sinew_request **request);
+int sinew_exscan(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+                 sinew_op op, sinew_request **request);
 
 /* ---- Exchanges: all-to-alls in which only the senders know the sizes ------------------------- */
 
@@ -447,6 +507,36 @@ typedef struct {
 /* Involves no other rank. The buffers stay mapped until the plan is freed, and must not overlap. */
 int sinew_plan_alltoallv(sinew_comm *comm, const sinew_layout *send, const sinew_layout *recv,
                          sinew_plan **plan);
+
+/* Likewise, each with the arguments of the call that it is named after. */
+int sinew_plan_barrier(sinew_comm *comm, sinew_plan **plan);
+int sinew_plan_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_plan **plan);
+int sinew_plan_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
+                         sinew_plan **plan);
+int sinew_plan_allgatherv(sinew_comm *comm, const void *send, void *recv, const size_t *recv_bytes,
+                          const size_t *recv_offsets, sinew_plan **plan);
+int sinew_plan_gather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each, int root,
+                      sinew_plan **plan);
+int sinew_plan_gatherv(sinew_comm *comm, const void *send, size_t send_bytes, void *recv,
+                       const size_t *recv_bytes, const size_t *recv_offsets, int root,
+                       sinew_plan **plan);
+int sinew_plan_scatter(sinew_comm *comm, const void *send, void *recv, size_t bytes_each, int root,
+                       sinew_plan **plan);
+int sinew_plan_scatterv(sinew_comm *comm, const void *send, const size_t *send_bytes,
+                        const size_t *send_offsets, void *recv, size_t recv_bytes, int root,
+                        sinew_plan **plan);
+int sinew_plan_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count,
+                         sinew_type type, sinew_op op, sinew_plan **plan);
+int sinew_plan_reduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+                      sinew_op op, int root, sinew_plan **plan);
+int sinew_plan_reduce_scatter(sinew_comm *comm, const void *send, void *recv, size_t count_each,
+                              sinew_type type, sinew_op op, sinew_plan **plan);
+int sinew_plan_reduce_scatterv(sinew_comm *comm, const void *send, void *recv, const size_t *counts,
+                               sinew_type type, sinew_op op, sinew_plan **plan);
+int sinew_plan_scan(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+                    sinew_op op, sinew_plan **plan);
+int sinew_plan_exscan(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
+                      sinew_op op, sinew_plan **plan);
 
 /* Posts the plan's collective, which the other ranks may post with or without a plan. */
 int sinew_plan_run(sinew_plan *plan, sinew_request **request);
@@ -506,8 +596,9 @@ int sinew_getv(sinew_window *window, int from, const sinew_piece *pieces, size_t
 int sinew_flush(sinew_window *window, int rank, sinew_request **request);
 
 /* Change one aligned word of 32 or 64 bits, atomically against all others of that width through the
- * window. `op` is any but SINEW_PRODUCT. `previous`, unless NULL, has the old value on completion;
- * the other values are not needed after the call returns. Compare-swap compares bits. */
+ * window. `op` is a sum, min, max, bitwise one or SINEW_REPLACE. `previous`, unless NULL, has the
+ * old value on completion; the other values are not needed after the call returns. Compare-swap
+ * compares bits. */
 int sinew_atomic(sinew_window *window, int rank, size_t offset, sinew_type type, sinew_op op,
                  const void *operand, void *previous, sinew_request **request);
 int sinew_compare_swap(sinew_window *window, int rank, size_t offset, sinew_type type,

@@ -1,6 +1,5 @@
 libinternal_la_SOURCES += \
     src/coll/allgather/allgather.c \
-    src/coll/allreduce/allreduce.c \
     src/coll/alltoall/alltoall.c \
     src/coll/alltoall/alltoall.h \
     src/coll/alltoall/bundled.c \
@@ -18,27 +17,36 @@ libinternal_la_SOURCES += \
     src/coll/alltoall/parlinna.c \
     src/coll/alltoall/parlogna.c \
     src/coll/alltoall/plan.c \
-    src/coll/alltoall/plan.h \
     src/coll/alltoall/run.c \
     src/coll/alltoall/run.h \
     src/coll/alltoall/state.h \
-    src/coll/barrier/barrier.c \
     src/coll/bcast/bcast.c \
     src/coll/blocks.c \
     src/coll/blocks.h \
     src/coll/collective.c \
     src/coll/collective.h \
+    src/coll/dispute.c \
+    src/coll/dispute.h \
     src/coll/exchange/dense.c \
     src/coll/exchange/reply.c \
     src/coll/exchange/sparse.c \
+    src/coll/gather/gather.c \
     src/coll/host/board.c \
     src/coll/host/board.h \
+    src/coll/host/bulletin.c \
+    src/coll/host/bulletin.h \
     src/coll/host/exchange.c \
     src/coll/host/exchange.h \
+    src/coll/host/fold.c \
+    src/coll/host/fold.h \
     src/coll/host/lease.c \
     src/coll/host/lease.h \
+    src/coll/host/trade.c \
+    src/coll/host/trade.h \
     src/coll/inbox.c \
     src/coll/inbox.h \
+    src/coll/kernels.c \
+    src/coll/kernels.h \
     src/coll/maximum.c \
     src/coll/maximum.h \
     src/coll/messages.c \
@@ -47,12 +55,29 @@ libinternal_la_SOURCES += \
     src/coll/model.h \
     src/coll/placement.c \
     src/coll/placement.h \
+    src/coll/plan.c \
+    src/coll/plan.h \
+    src/coll/reduce/reduce.c \
     src/coll/reduction.c \
     src/coll/reduction.h \
     src/coll/router.c \
     src/coll/router.h \
+    src/coll/run.c \
+    src/coll/run.h \
+    src/coll/scan/scan.c \
+    src/coll/signature.c \
+    src/coll/signature.h \
     src/coll/stall.c \
     src/coll/stall.h \
+    src/coll/team/butterfly.c \
+    src/coll/team/butterfly.h \
+    src/coll/team/prefix.c \
+    src/coll/team/prefix.h \
+    src/coll/team/ring.c \
+    src/coll/team/ring.h \
+    src/coll/team/team.h \
+    src/coll/team/tree.c \
+    src/coll/team/tree.h \
     src/coll/varint.h \
     src/core/alloc.c \
     src/core/breach.c \

@@ -46,3 +46,44 @@ static inline struct buffer block_of(const struct blocks *blocks, int rank)
     blocks_get(blocks, rank, &buffer);
     return buffer;
 }
+
+/* ---- For blocks that have both arrays or neither, and no rows ---------------------------------
+ */
+
+static inline size_t blocks_bytes(const struct blocks *blocks, int index)
+{
+    return blocks->bytes ? blocks->bytes[index] : blocks->bytes_each;
+}
+
+/* Packed blocks may have one more, where they end. */
+static inline size_t blocks_offset(const struct blocks *blocks, int index)
+{
+    return blocks->offsets ? blocks->offsets[index] : index * blocks->bytes_each;
+}
+
+static inline struct iovec blocks_part(const struct blocks *blocks, int index)
+{
+    size_t bytes = blocks_bytes(blocks, index);
+    return (struct iovec){bytes ? blocks->base + blocks_offset(blocks, index) : NULL, bytes};
+}
+
+/* `count` packed blocks from `first` on. */
+static inline struct iovec blocks_span(const struct blocks *blocks, int first, int count)
+{
+    size_t offset = blocks_offset(blocks, first);
+    size_t bytes = blocks_offset(blocks, first + count) - offset;
+    return (struct iovec){bytes ? blocks->base + offset : NULL, bytes};
+}
+
+/* The same blocks, numbered from `first`. */
+static inline struct blocks blocks_from(const struct blocks *blocks, int first)
+{
+    struct blocks rest = *blocks;
+    if (rest.bytes) {
+        rest.bytes += first;
+        rest.offsets += first;
+    } else if (rest.bytes_each) {
+        rest.base += first * rest.bytes_each;
+    }
+    return rest;
+}

@@ -14,6 +14,10 @@ static bool run_queue(struct task *task)
     list_for_each (item, &collectives->queue) {
         struct collective *first = container_of(item, struct collective, link);
         if (!collective_step(first)) {
+            if (first->moved)
+                collectives->disputes.stalled = 0;
+            else
+                dispute_note_stall(first);
             moved |= first->moved;
             first->moved = false;
             return moved;
@@ -27,12 +31,10 @@ static bool run_queue(struct task *task)
     return moved;
 }
 
-static const char *name_of(uint64_t signature);
-
 static void explain(const sinew_request *request)
 {
     const struct collective *running = stall_running(request);
-    stall_describe(running, name_of(running->signature), request);
+    stall_describe(running, signature_name(running->signature), request);
 }
 
 static void enqueue(struct collective *collective)
@@ -123,41 +125,18 @@ void collective_fail_after(struct collective *collective, int rank, int cause)
     collective->failed_rank = rank;
 }
 
-static const char *name_of(uint64_t signature)
-{
-    static const char *const names[] = {
-        [COLLECTIVE_ALLTOALLV] = "sinew_alltoallv",
-        [COLLECTIVE_ALLTOALLV_IN_PLACE] = "sinew_alltoallv in place",
-        [COLLECTIVE_EXCHANGE] = "sinew_exchange",
-        [COLLECTIVE_EXCHANGE_SPARSE] = "sinew_exchange_sparse",
-        [COLLECTIVE_REPLY] = "sinew_reply",
-        [COLLECTIVE_BARRIER] = "sinew_barrier",
-        [COLLECTIVE_BCAST] = "sinew_bcast",
-        [COLLECTIVE_ALLGATHER] = "sinew_allgather",
-        [COLLECTIVE_ALLREDUCE] = "sinew_allreduce",
-    };
-    uint8_t kind = signature;
-    return kind && kind < COUNT_OF(names) ? names[kind] : "an unknown collective";
-}
-
 void collective_fail_size(struct collective *collective, int source, size_t sent, size_t expected)
 {
     collective_fail(collective, fail(SINEW_ERR_MISMATCH,
                                      "in %s, rank %d sent %zu bytes but rank %d expected %zu bytes",
-                                     name_of(collective->signature), source, sent,
+                                     signature_name(collective->signature), source, sent,
                                      collective->comm->rank, expected));
 }
 
 void collective_fail_signature(struct collective *collective, int source, uint64_t signature)
 {
-    int rank = collective->comm->rank;
-    if ((uint8_t)signature == (uint8_t)collective->signature)
-        sinew_private_describe("ranks %d and %d gave %s a different root, type, operation or turn",
-                               source, rank, name_of(signature));
-    else
-        sinew_private_describe("rank %d called %s, but rank %d called %s", source,
-                               name_of(signature), rank, name_of(collective->signature));
-    collective_fail(collective, SINEW_ERR_MISMATCH);
+    collective_fail(collective, signature_explain(source, signature, collective->comm->rank,
+                                                  collective->signature));
 }
 
 int collectives_create(sinew_comm *comm)
@@ -165,7 +144,10 @@ int collectives_create(sinew_comm *comm)
     struct collectives *collectives = comm->collectives = calloc(1, sizeof *collectives);
     if (!collectives) return fail_memory("a communicator");
     list_init(&collectives->queue);
+    list_init(&collectives->plans);
     collectives->task.step = run_queue;
+    collectives->model = model_of(comm->context);
+    disputes_open(comm);
     return placement_init(&collectives->placement, comm);
 }
 
@@ -173,6 +155,7 @@ void collectives_destroy(sinew_comm *comm)
 {
     struct collectives *collectives = comm->collectives;
     if (!collectives) return;
+    disputes_close(comm);
     placement_destroy(&collectives->placement);
     free(collectives);
 }

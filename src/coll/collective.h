@@ -2,29 +2,19 @@
  *
  * An algorithm is a step function over a state struct that begins with `struct collective`. A
  * blocking call keeps the state on its stack, a non-blocking one on the heap. A communicator runs
- * one collective at a time, in the order posted. An algorithm runs to its end even after a failure,
- * so that no other rank is left waiting and the communicator stays usable. */
+ * one collective at a time, in the order posted. So that a failure leaves no other rank waiting
+ * and the communicator usable, an all-to-all runs on to its end, and any other is called off. */
 #pragma once
 
+#include "coll/dispute.h"
+#include "coll/model.h"
 #include "coll/placement.h"
+#include "coll/signature.h"
 #include "core/request.h"
-
-enum collective_kind {
-    COLLECTIVE_ALLTOALLV = 1,
-    COLLECTIVE_ALLTOALLV_IN_PLACE,
-    COLLECTIVE_EXCHANGE,
-    COLLECTIVE_EXCHANGE_SPARSE,
-    COLLECTIVE_REPLY,
-    COLLECTIVE_BARRIER,
-    COLLECTIVE_BCAST,
-    COLLECTIVE_ALLGATHER,
-    COLLECTIVE_ALLREDUCE,
-};
 
 struct collective {
     sinew_comm *comm;
     bool (*step)(struct collective *collective); /* true when it has finished */
-    /* What all ranks must agree on: the kind in the low byte, and its arguments in the next six. */
     uint64_t signature;
 
     bool moved; /* this step got somewhere */
@@ -63,7 +53,11 @@ struct collectives {
     struct placement placement;
     struct task task;
     struct board *board;
+    struct bulletin *bulletin;
     struct workspace *alltoall;
+    struct list plans;
+    struct model model;
+    struct disputes disputes;
 };
 
 int collectives_create(sinew_comm *comm);
@@ -98,6 +92,8 @@ static inline bool collective_has_failed(const struct collective *collective)
 
 static inline bool collective_step(struct collective *collective)
 {
+    if (unlikely(collective->sequence >= collective->comm->collectives->disputes.first_called_off))
+        dispute_heed_verdicts(collective);
     if (!collective->step(collective)) return false;
     if (unlikely(collective_has_failed(collective))) collective_refuse_messages(collective);
     return true;
@@ -116,7 +112,10 @@ COLD void collective_heed_breach(struct collective *collective);
 static inline void collective_enlist(struct collective *collective, sinew_request *request)
 {
     collective->request = request;
-    collective->sequence = collective->comm->collectives->sequence++;
+    struct collectives *collectives = collective->comm->collectives;
+    collective->sequence = collectives->sequence++;
+    collectives->disputes.signatures[collective->sequence % SIGNATURES_KEPT] =
+        collective->signature;
     collective->moved = false;
     if (unlikely(collective->comm->breach.code)) collective_heed_breach(collective);
 }
@@ -142,3 +141,8 @@ COLD void collective_fail_after(struct collective *collective, int rank, int cau
 COLD void collective_fail_size(struct collective *collective, int source, size_t sent,
                                size_t expected);
 COLD void collective_fail_signature(struct collective *collective, int source, uint64_t signature);
+
+/* For a rank that has finished the collective without sending what this one waits for. */
+#define fail_left(source, collective)                                                              \
+    fail(SINEW_ERR_MISMATCH, "rank %d and rank %d disagree on %s: the first has left it", source,  \
+         (collective)->comm->rank, signature_name((collective)->signature))

@@ -80,3 +80,75 @@ int model_radix(const struct model *model, int slots, double slot_bytes, int rou
     }
     return best;
 }
+
+enum { TREE_RADIX_MAX = 16 };
+
+/* Below this, what a segment's rendezvous costs outweighs its bytes on any fabric. */
+#define SEGMENT_MIN (32 * KIB)
+
+static int tree_depth(int size, int radix)
+{
+    int depth = 0;
+    for (int64_t span = 1; span < size; span *= radix) depth++;
+    return depth;
+}
+
+/* A level costs one latency, and the parent's share of a message for each child. */
+static double tree_time(const struct model *model, int size, int radix, double bytes_to_each)
+{
+    int children = (radix < size ? radix : size) - 1;
+    return tree_depth(size, radix) *
+           (model->latency + children * (model->overhead / 2 + bytes_to_each * model->per_byte));
+}
+
+static int quickest_tree(const struct model *model, int size, double bytes_to_each)
+{
+    int best = 2;
+    for (int radix = 4; radix <= TREE_RADIX_MAX && radix < 2 * size; radix *= 2)
+        if (tree_time(model, size, radix, bytes_to_each) <
+            tree_time(model, size, best, bytes_to_each))
+            best = radix;
+    return best;
+}
+
+struct broadcast_shape model_broadcast(const struct model *model, int size, size_t bytes)
+{
+    struct broadcast_shape best = {quickest_tree(model, size, (double)bytes), max_size(bytes, 1)};
+    double least = tree_time(model, size, best.radix, (double)bytes);
+    for (size_t segment = SEGMENT_MIN; segment < bytes; segment *= 2) {
+        size_t steps = size - 2 + (bytes + segment - 1) / segment;
+        double time = (double)steps *
+                      (3 * model->latency + model->overhead + (double)segment * model->per_byte);
+        if (time >= least) continue;
+        least = time;
+        best = (struct broadcast_shape){1, segment};
+    }
+    return best;
+}
+
+/* All the bytes pass the root's link whatever the radix, and each further level copies some. */
+int model_gather(const struct model *model, int size, size_t bytes)
+{
+    bool is_bulky = (double)bytes * model->per_byte > size * model->overhead;
+    return is_bulky && size > 2 ? size : quickest_tree(model, size, 0);
+}
+
+bool model_prefers_halving(const struct model *model, int size, size_t bytes)
+{
+    int rounds = tree_depth(size, 2);
+    double moving = (double)bytes * model->per_byte;
+    double combining = 2 * (double)bytes * model->copy_per_byte;
+    double saved = rounds * (moving + combining) - (1 - 1.0 / size) * (2 * moving + combining);
+    return saved > rounds * (3 * model->latency + model->overhead);
+}
+
+/* Both move the same bytes. A ring's further rounds must cost little beside them. */
+bool model_prefers_ring(const struct model *model, int size, size_t bytes)
+{
+    return (double)bytes * model->per_byte > 8.0 * size * (3 * model->latency + model->overhead);
+}
+
+bool model_prefers_bundles(const struct model *model, size_t block_bytes)
+{
+    return 4 * (double)block_bytes * model->copy_per_byte < model->overhead;
+}

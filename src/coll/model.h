@@ -20,3 +20,24 @@ struct model model_of(const struct context *context);
 
 /* The quickest radix for routing `slots` of `slot_bytes`, when `routers` share each host's link. */
 int model_radix(const struct model *model, int slots, double slot_bytes, int routers);
+
+/* The rest are for a team of `size`, and `bytes` is all that the collective moves. */
+
+struct broadcast_shape {
+    int radix;      /* of a tree, or 1 for a chain */
+    size_t segment; /* never 0 */
+};
+
+struct broadcast_shape model_broadcast(const struct model *model, int size, size_t bytes);
+
+/* The radix of the tree for a gather or a scatter. */
+int model_gather(const struct model *model, int size, size_t bytes);
+
+/* Over recursive doubling, for a power of two. */
+bool model_prefers_halving(const struct model *model, int size, size_t bytes);
+
+/* Over Bruck's rounds. */
+bool model_prefers_ring(const struct model *model, int size, size_t bytes);
+
+/* Whether a block is cheaper to copy at both ends than to send by itself. */
+bool model_prefers_bundles(const struct model *model, size_t block_bytes);

@@ -28,15 +28,17 @@ static void sort_by_host(struct placement *placement, const sinew_comm *comm)
 int placement_init(struct placement *placement, const sinew_comm *comm)
 {
     size_t size = comm->size;
-    int *tables = calloc(3 * size + 1, sizeof *tables);
+    int *tables = calloc(4 * size + 1, sizeof *tables);
     int *numbers = calloc(comm->context->peer_count, sizeof *numbers);
     if (!tables || !numbers) {
         free(tables);
         free(numbers);
         return fail_memory("a communicator");
     }
-    *placement =
-        (struct placement){.host_of = tables, .ranks = tables + size, .first = tables + 2 * size};
+    *placement = (struct placement){.host_of = tables,
+                                    .ranks = tables + size,
+                                    .local_rank_of = tables + 2 * size,
+                                    .first = tables + 3 * size};
     number_hosts(placement, comm, numbers);
     free(numbers);
     sort_by_host(placement, comm);
@@ -48,8 +50,13 @@ int placement_init(struct placement *placement, const sinew_comm *comm)
         if (ranks < placement->smallest_size) placement->smallest_size = ranks;
         if (ranks > placement->largest_size) placement->largest_size = ranks;
     }
-    while (placement_ranks(placement, placement->host)[placement->local_rank] != comm->rank)
-        placement->local_rank++;
+    placement->is_in_order = true;
+    for (int position = 0; position < comm->size; position++) {
+        int rank = placement->ranks[position];
+        placement->local_rank_of[rank] = position - placement->first[placement->host_of[rank]];
+        placement->is_in_order &= rank == position;
+    }
+    placement->local_rank = placement->local_rank_of[comm->rank];
     return SINEW_OK;
 }
 

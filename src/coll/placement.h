@@ -10,9 +10,11 @@ struct placement {
     int local_rank;    /* and this one's place among them */
     int smallest_size; /* of any host */
     int largest_size;
-    int *host_of; /* by rank */
-    int *ranks;   /* all of them, by host and then by rank */
-    int *first;   /* by host, and one more: where its ranks begin in `ranks` */
+    bool is_in_order;   /* each host has a run of ranks */
+    int *local_rank_of; /* by rank */
+    int *host_of;       /* by rank */
+    int *ranks;         /* all of them, by host and then by rank */
+    int *first;         /* by host, and one more: where its ranks begin in `ranks` */
 };
 
 int placement_init(struct placement *placement, const sinew_comm *comm);

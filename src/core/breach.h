@@ -8,7 +8,7 @@ enum { BREACH_TEXT_MAX = 128 };
 
 /* Starts zeroed. */
 struct breach {
-    /* SINEW_ERR_PEER ends the collectives from `first_tag` on, and SINEW_ERR_ABORTED everything. */
+    /* SINEW_ERR_ABORTED ends everything, and any other the collectives from `first_tag` on. */
     int code;
     int aborter;
     uint64_t first_tag;
@@ -38,5 +38,6 @@ COLD void breach_describe(const struct breach *breach);
 static inline int fail_breach(const struct breach *breach)
 {
     breach_describe(breach);
+    if (breach->code == SINEW_ERR_MISMATCH) return SINEW_ERR_MISMATCH;
     return breach->code == SINEW_ERR_ABORTED ? SINEW_ERR_ABORTED : SINEW_ERR_PEER;
 }

@@ -74,6 +74,7 @@ void context_destroy(struct context *context)
     pool_destroy(&context->notices);
     if (context->idleness.alarm >= 0) close(context->idleness.alarm);
     lock_destroy(&context->lock);
+    free(context->ops);
     free(context->comm_table.slots);
     free(context->statistics); /* which the transports used until they closed */
     free(context->peers);

@@ -113,6 +113,8 @@ struct context {
     struct rma *rma;
     struct statistics *statistics; /* NULL while they are off */
     struct streams *streams;
+    struct user_op *ops;
+    uint32_t op_count;
     struct list leases;
     struct list introductions;
     struct censuses *censuses;

@@ -38,6 +38,8 @@ enum packet_kind {
     PACKET_PIPE_LOAN,
     PACKET_PIPE_END,
     PACKET_PIPE_VERDICT,
+    PACKET_INQUIRY, /* these two: see coll/dispute.c */
+    PACKET_VERDICT,
     PACKET_KINDS,
 };
 

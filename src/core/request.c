@@ -35,10 +35,15 @@ void request_note_failure(sinew_request *request, int result)
     list_append(&request->context->failures, &request->failure->link);
 }
 
+const char *request_failure_text(const sinew_request *request)
+{
+    return request->failure ? request->failure->text : sinew_strerror(request->result);
+}
+
 void request_report_failure(sinew_request *request)
 {
     struct failure *failure = request->failure;
-    sinew_private_describe("%s", failure ? failure->text : sinew_strerror(request->result));
+    sinew_private_describe("%s", request_failure_text(request));
     if (failure) list_remove(&failure->link);
     free(failure);
 }

@@ -44,6 +44,7 @@ static inline void request_complete(sinew_request *request, int result)
     if (request->on_done) request->on_done(request);
 }
 
+const char *request_failure_text(const sinew_request *request);
 COLD void request_report_failure(sinew_request *request);
 
 /* Frees a finished request, and returns its result. */

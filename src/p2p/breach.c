@@ -12,6 +12,7 @@
 
 /* In a packet's value, beside the rank that aborted. Without it, the tag is the first to end. */
 #define ABORTED (UINT64_C(1) << 32)
+#define DISPUTED (UINT64_C(1) << 33)
 
 _Static_assert((int)BREACH_TEXT_MAX <= NOTICE_PAYLOAD_MAX, "the text goes in a notice");
 
@@ -28,6 +29,7 @@ static void tell(const sinew_comm *comm, int rank, struct peer *peer)
     struct header header = {route_make(PACKET_BREACH, 0) | comm_origin(comm, rank),
                             breach->told_tag,
                             breach->code == SINEW_ERR_ABORTED ? ABORTED | breach->aborter : 0};
+    if (breach->code == SINEW_ERR_MISMATCH) header.value = DISPUTED;
     if (peer->state == PEER_OPEN) outbox_notify(peer, header, breach->why, strlen(breach->why));
 }
 
@@ -178,6 +180,14 @@ bool breach_end_collectives(sinew_comm *comm, uint64_t tag)
     return comm->breach.code;
 }
 
+void breach_dispute(sinew_comm *comm, uint64_t tag, const char *why)
+{
+    bool is_first = !comm->breach.code;
+    begin(&comm->breach, why);
+    if (is_first) comm->breach.code = SINEW_ERR_MISMATCH;
+    end_collectives(comm, tag);
+}
+
 void breach_note_change(sinew_comm *comm, const struct peer *peer)
 {
     struct breach *breach = &comm->breach;
@@ -205,6 +215,8 @@ void breach_on_packet(struct peer *peer, const struct header *header, const void
     copy_bytes(why, payload, min_size(bytes, sizeof why - 1));
     if (header->value & ABORTED) {
         abort_all(comm, (int)(header->value & INT32_MAX), why);
+    } else if (header->value & DISPUTED) {
+        breach_dispute(comm, header->tag, why);
     } else {
         begin(&comm->breach, why);
         end_collectives(comm, header->tag);

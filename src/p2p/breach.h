@@ -21,4 +21,7 @@ void breach_note_meeting(sinew_comm *comm, struct peer *peer);
  * anywhere: their messages fail later, from progress. */
 COLD bool breach_end_collectives(sinew_comm *comm, uint64_t tag);
 
+/* Likewise, with SINEW_ERR_MISMATCH, after a disagreement that the collectives cannot get over. */
+COLD void breach_dispute(sinew_comm *comm, uint64_t tag, const char *why);
+
 packet_handler breach_on_packet;

@@ -62,6 +62,8 @@ ON_RANKS(names_a_rank_that_has_finalized)
         world = world_open(settings[i]);
         if (i % 2) EXPECT_OK(sinew_barrier(world, NULL));
         if (rank != ABSENT) expect_every_form_to_fail(settings[i]);
+        /* It draws the seeds of those two trials all the same, for the next check. */
+        for (int skipped = 0; rank == ABSENT && skipped < 2; skipped++) fresh_seed();
         finalize_world();
     }
     restart_seeds(); /* the absent rank has drawn fewer */

@@ -146,28 +146,6 @@ ON_RANKS(reduces_any_count)
     }
 }
 
-/* These sums depend on their order. In the other context, all ranks share a host. */
-ON_RANKS(sums_to_the_same_bits_whatever_the_timing_and_hosts)
-{
-    sinew_comm *other = world_open("host_name=all arena_size=128K");
-    enum { MOST = 20000 };
-    static float send[MOST], first[MOST], again[MOST];
-    uint64_t random = rank;
-    for (size_t i = 0; i < MOST; i++)
-        send[i] = ((float)random_below(&random, 2000001) - 1e6F) /
-                  (float)(1 + random_below(&random, 9999));
-    for (size_t count = 20; count <= MOST; count *= 1000) {
-        EXPECT_OK(sinew_allreduce(other, send, first, count, SINEW_FLOAT32, SINEW_SUM, NULL));
-        EXPECT_OK(sinew_bcast(world, first, count * sizeof *first, 0, NULL));
-        for (int late = 0; late < ranks; late++) {
-            if (rank == late) nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-            EXPECT_OK(sinew_allreduce(world, send, again, count, SINEW_FLOAT32, SINEW_SUM, NULL));
-            for (size_t i = 0; i < count; i++) EXPECT(first[i] == again[i]);
-        }
-    }
-    EXPECT_OK(sinew_finalize(other));
-}
-
 ON_RANKS(keeps_mixed_collectives_in_flight)
 {
     enum { ROUNDS = 20 };

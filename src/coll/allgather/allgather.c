@@ -1,70 +1,118 @@
-/* Bruck's rounds, in place: a rank that holds d blocks from its own on passes them d ranks back. */
-#include "coll/messages.h"
-#include "core/buffer.h"
+/* On one host, each rank reads every other's block. Otherwise the leaders gather their hosts'
+ * blocks in the order of hosts, exchange them, and pass all of them on. */
+#include "coll/run.h"
 
-struct allgather {
-    struct collective collective;
-    struct flight flight;
-    const void *send;
-    char *recv;
-    size_t bytes_each;
-    int held; /* 0 before the first step */
-};
-
-static char *block(const struct allgather *state, int rank)
+/* The receive buffer itself serves if its blocks are packed in that order. */
+static void lay_out(struct run *run)
 {
-    return state->bytes_each ? state->recv + rank * state->bytes_each : NULL;
+    const struct placement *placement = run_placement(run);
+    const struct blocks *blocks = &run->call.blocks;
+    struct blocks *ordered = &run->ordered;
+    int size = run->call.comm->size;
+    bool is_ordered = placement->is_in_order;
+    *ordered = *blocks;
+    if (blocks->bytes) {
+        size_t *bytes = run_allocate(run, (2L * size + 1) * sizeof *bytes);
+        if (!bytes) return;
+        size_t *offsets = bytes + size;
+        offsets[0] = 0;
+        for (int position = 0; position < size; position++) {
+            bytes[position] = blocks->bytes[placement->ranks[position]];
+            offsets[position + 1] = offsets[position] + bytes[position];
+            is_ordered &= offsets[position] == blocks->offsets[position];
+        }
+        ordered->bytes = bytes;
+        ordered->offsets = offsets;
+    }
+    if (!is_ordered) ordered->base = run_allocate(run, blocks_offset(ordered, size));
 }
 
-/* Blocks that wrap round the end of the buffer make two messages. */
-static void move_blocks(struct allgather *state, bool sending, int rank, int first, int count)
+static void gather_on_host(struct run *run)
 {
-    struct collective *collective = &state->collective;
-    for (; count > 0; first = 0) {
-        int run = (int)min_size(count, collective->comm->size - first);
-        size_t bytes = run * state->bytes_each;
-        if (sending)
-            flight_send(&state->flight, CHANNEL_DATA, rank, block(state, first), bytes);
-        else
-            flight_receive(&state->flight, CHANNEL_DATA, rank, block(state, first), bytes);
-        count -= run;
+    const struct placement *placement = run_placement(run);
+    struct blocks own_host = blocks_from(&run->ordered, placement->first[placement->host]);
+    host_gather(run, 0, (struct iovec){(void *)run->call.send, run->call.bytes}, &own_host, NULL);
+}
+
+static void exchange_hosts(struct run *run)
+{
+    struct team leaders = team_of_leaders(run->call.comm, NO_ROOT);
+    if (leaders.place >= 0) team_allgather(run, leaders);
+}
+
+static void reach_host(struct run *run)
+{
+    host_broadcast(run, 0, run->ordered.base, blocks_offset(&run->ordered, run->call.comm->size));
+}
+
+static void put_in_place(struct run *run)
+{
+    const struct call *call = &run->call;
+    for (int i = 0; run->ordered.base != call->blocks.base && i < call->comm->size; i++) {
+        struct iovec block = blocks_part(&call->blocks, run_placement(run)->ranks[i]);
+        /* In place, this rank's own may still be being sent. */
+        if (block.iov_base != call->send)
+            copy_bytes(block.iov_base, blocks_part(&run->ordered, i).iov_base, block.iov_len);
     }
 }
 
-static bool step(struct collective *collective)
+static void choose(struct run *run)
 {
-    struct allgather *state = (struct allgather *)collective;
-    state->flight.collective = collective;
-    const sinew_comm *comm = collective->comm;
-    if (!state->held) {
-        if (state->send != SINEW_IN_PLACE && state->bytes_each)
-            memmove(block(state, comm->rank), state->send, state->bytes_each);
-        state->held = 1;
-    }
-    while (flight_has_landed(&state->flight)) {
-        if (state->held == comm->size) return true;
-        int count = (int)min_size(state->held, comm->size - state->held);
-        int from = ring_step(comm->rank, state->held, comm->size);
-        move_blocks(state, true, ring_step(comm->rank, -state->held, comm->size), comm->rank,
-                    count);
-        move_blocks(state, false, from, from, count);
-        state->held += count;
-    }
-    return false;
+    static stage *const by_leaders[] = {lay_out,    gather_on_host, exchange_hosts,
+                                        reach_host, put_in_place,   NULL};
+    if (run_placement(run)->host_count == 1 && run->bulletin)
+        host_allgather(run, run->call.send, &run->call.blocks);
+    else
+        run->next = by_leaders;
+}
+
+static stage *const stages[] = {choose, NULL};
+
+static int describe_allgather(struct call *call, sinew_comm *comm, const void *send, void *recv,
+                              size_t bytes_each)
+{
+    int result = call_init(call, comm, COLLECTIVE_ALLGATHER, stages);
+    if (result == SINEW_OK) result = call_set_equal_blocks(call, "receive", recv, bytes_each);
+    call->signature ^= signature_of_size(bytes_each);
+    return result == SINEW_OK ? call_set_own_block(call, "send", send, bytes_each, true) : result;
+}
+
+static int describe_allgatherv(struct call *call, sinew_comm *comm, const void *send, void *recv,
+                               const size_t *bytes, const size_t *offsets)
+{
+    int result = call_init(call, comm, COLLECTIVE_ALLGATHERV, stages);
+    if (result == SINEW_OK) result = call_set_blocks(call, "receive", recv, bytes, offsets);
+    if (result != SINEW_OK) return result;
+    call_sign_blocks(call);
+    return call_set_own_block(call, "send", send, bytes[comm->rank], true);
 }
 
 int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
                     sinew_request **request)
 {
-    if (request) *request = NULL;
-    if (!comm) return fail_no_comm();
-    size_t total = 0;
-    if (__builtin_mul_overflow(bytes_each, comm->size, &total)) total = SIZE_MAX;
-    int result = buffer_check("send", send, bytes_each);
-    if (result == SINEW_OK) result = buffer_check("receive", recv, total);
-    if (result != SINEW_OK) return result;
-    struct allgather state = {collective_of(comm, step, COLLECTIVE_ALLGATHER),
-                              .flight.relays = true, .send = send, .recv = recv,
-                              .bytes_each = bytes_each};
-    return collective_post(&state.collective, sizeof state, request);
+    struct run run;
+    return run_post(&run, describe_allgather(&run.call, comm, send, recv, bytes_each), request);
+}
+
+int sinew_plan_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
+                         sinew_plan **plan)
+{
+    struct call call;
+    return call_plan(&call, describe_allgather(&call, comm, send, recv, bytes_each), plan);
+}
+
+int sinew_allgatherv(sinew_comm *comm, const void *send, void *recv, const size_t *recv_bytes,
+                     const size_t *recv_offsets, sinew_request **request)
+{
+    struct run run;
+    return run_post(
+        &run, describe_allgatherv(&run.call, comm, send, recv, recv_bytes, recv_offsets), request);
+}
+
+int sinew_plan_allgatherv(sinew_comm *comm, const void *send, void *recv, const size_t *recv_bytes,
+                          const size_t *recv_offsets, sinew_plan **plan)
+{
+    struct call call;
+    return call_plan(&call, describe_allgatherv(&call, comm, send, recv, recv_bytes, recv_offsets),
+                     plan);
 }

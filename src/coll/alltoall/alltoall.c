@@ -19,7 +19,6 @@ int alltoall_create(sinew_comm *comm)
 {
     struct workspace *workspace = comm->collectives->alltoall = calloc(1, sizeof *workspace);
     if (!workspace) return fail_memory("a communicator");
-    list_init(&workspace->plans);
     int result = choice_parse(&comm->context->settings, &workspace->choice);
     if (result != SINEW_OK) return result;
     workspace->algorithm = algorithms[workspace->choice.name];

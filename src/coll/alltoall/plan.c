@@ -1,4 +1,5 @@
-#include "coll/alltoall/plan.h"
+/* Persistent all-to-alls. */
+#include "coll/plan.h"
 
 #include "coll/alltoall/alltoall.h"
 
@@ -9,12 +10,10 @@ struct side {
     struct pin **pins; /* by rank */
 };
 
-struct sinew_plan {
-    struct list link;
-    sinew_comm *comm;
+struct planned_alltoall {
+    sinew_plan plan;
     struct side send;
     struct side receive;
-    unsigned runs; /* unfinished */
 };
 
 static int check_rows(const char *role, const sinew_layout *layout, int rank, size_t offset)
@@ -91,67 +90,42 @@ static void free_side(const sinew_comm *comm, struct side *side)
     free(side->pins);
 }
 
-static void destroy(sinew_plan *plan)
+static void release(sinew_plan *plan)
 {
-    free_side(plan->comm, &plan->send);
-    free_side(plan->comm, &plan->receive);
-    list_remove(&plan->link);
-    free(plan);
+    free_side(plan->comm, &((struct planned_alltoall *)plan)->send);
+    free_side(plan->comm, &((struct planned_alltoall *)plan)->receive);
 }
 
-void plans_destroy(sinew_comm *comm)
+static int run(sinew_plan *plan, sinew_request **request)
 {
-    if (!comm->collectives || !workspace_of(comm)) return;
-    list_for_each (item, &workspace_of(comm)->plans) destroy(container_of(item, sinew_plan, link));
+    struct alltoall alltoall;
+    alltoall_init(&alltoall, plan->comm, COLLECTIVE_ALLTOALLV);
+    alltoall.send = ((struct planned_alltoall *)plan)->send.blocks;
+    alltoall.receive = ((struct planned_alltoall *)plan)->receive.blocks;
+    alltoall.runs = &plan->runs;
+    return alltoall_post(&alltoall, request);
 }
 
 int sinew_plan_alltoallv(sinew_comm *comm, const sinew_layout *send, const sinew_layout *recv,
                          sinew_plan **plan)
 {
-    if (!plan) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the plan is NULL");
-    *plan = NULL;
+    if (plan_check(plan) != SINEW_OK) return SINEW_ERR_ARGUMENT;
     if (!comm) return fail_no_comm();
-    sinew_plan *made = calloc(1, sizeof *made);
+    struct planned_alltoall *made = calloc(1, sizeof *made);
     if (!made) return fail_memory("a plan");
-    made->comm = comm;
+    made->plan = (sinew_plan){.comm = comm, .run = run, .release = release};
     int result = set_up_side("send", send, comm->size, &made->send);
     if (result == SINEW_OK) result = set_up_side("receive", recv, comm->size, &made->receive);
 
     context_enter(comm->context);
-    list_append(&workspace_of(comm)->plans, &made->link);
+    plan_enlist(&made->plan);
     if (result == SINEW_OK) {
         pin_side(comm, &made->send);
         pin_side(comm, &made->receive);
-        *plan = made;
+        *plan = &made->plan;
     } else {
-        destroy(made);
+        plan_destroy(&made->plan);
     }
     context_leave(comm->context);
-    return result;
-}
-
-int sinew_plan_run(sinew_plan *plan, sinew_request **request)
-{
-    if (request) *request = NULL;
-    if (!plan) return fail(SINEW_ERR_ARGUMENT, "the plan is NULL");
-    struct alltoall alltoall;
-    alltoall_init(&alltoall, plan->comm, COLLECTIVE_ALLTOALLV);
-    alltoall.send = plan->send.blocks;
-    alltoall.receive = plan->receive.blocks;
-    alltoall.runs = &plan->runs;
-    return alltoall_post(&alltoall, request);
-}
-
-int sinew_plan_free(sinew_plan *plan)
-{
-    if (!plan) return SINEW_OK;
-    struct context *context = plan->comm->context;
-    int result = SINEW_OK;
-    context_enter(context);
-    if (plan->runs)
-        result = fail(SINEW_ERR_ARGUMENT, "a run of the plan is unfinished: wait for it first");
-    else
-        destroy(plan);
-    context_leave(context);
     return result;
 }

@@ -53,7 +53,6 @@ struct workspace {
     bool has_board; /* the host's direct blocks go through it */
     size_t *arrays; /* four by rank, for a call that runs on its caller's stack */
     struct correspondent *correspondents;
-    struct list plans;
 
     struct parlogna *parlogna;
     struct parlinna *parlinna;

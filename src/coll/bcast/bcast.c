@@ -1,47 +1,40 @@
-/* A binomial tree: counted from the root, a rank's parent is itself less its lowest set bit. */
-#include "coll/messages.h"
-#include "core/buffer.h"
+/* The root reaches a leader on each other host, and each leader its host. */
+#include "coll/run.h"
 
-struct bcast {
-    struct collective collective;
-    struct flight flight;
-    void *data;
-    size_t bytes;
-    int root;
-    enum { TO_RECEIVE, TO_SEND, SENT } phase;
-};
-
-static bool step(struct collective *collective)
+static void cross_hosts(struct run *run)
 {
-    struct bcast *state = (struct bcast *)collective;
-    state->flight.collective = collective;
-    const sinew_comm *comm = collective->comm;
-    int place = ring_step(comm->rank, -state->root, comm->size);
-    int span = place ? place & -place : 1 << 30;
-    if (state->phase == TO_RECEIVE) {
-        if (place)
-            flight_receive(&state->flight, CHANNEL_DATA, ring_step(comm->rank, -span, comm->size),
-                           state->data, state->bytes);
-        state->phase = TO_SEND;
-    }
-    if (state->phase == TO_SEND && flight_has_landed(&state->flight)) {
-        for (int distance = span / 2; distance > 0; distance /= 2)
-            if (place + distance < comm->size)
-                flight_send(&state->flight, CHANNEL_DATA,
-                            ring_step(comm->rank, distance, comm->size), state->data, state->bytes);
-        state->phase = SENT;
-    }
-    return flight_has_landed(&state->flight);
+    const struct call *call = &run->call;
+    struct team leaders = team_of_leaders(call->comm, call->root);
+    if (leaders.place >= 0)
+        team_broadcast(run, leaders, leaders.root_place, call->recv, call->bytes);
+}
+
+static void reach_host(struct run *run)
+{
+    const struct call *call = &run->call;
+    host_broadcast(run, team_leader(call->comm, call->root), call->recv, call->bytes);
+}
+
+static int describe_bcast(struct call *call, sinew_comm *comm, void *data, size_t bytes, int root)
+{
+    static stage *const stages[] = {cross_hosts, reach_host, NULL};
+    bool has_one_host = comm && comm->collectives->placement.host_count == 1;
+    int result = call_init(call, comm, COLLECTIVE_BCAST, stages + has_one_host);
+    if (result == SINEW_OK) result = call_set_root(call, root);
+    call->recv = data;
+    call->bytes = bytes;
+    call->signature ^= signature_of_size(bytes);
+    return result == SINEW_OK ? call_check_buffer("broadcast", data, bytes) : result;
 }
 
 int sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_request **request)
 {
-    if (request) *request = NULL;
-    if (!comm) return fail_no_comm();
-    if (!comm_has_rank(comm, root)) return fail_rank(comm, "the root", root);
-    int result = buffer_check("broadcast", data, bytes);
-    if (result != SINEW_OK) return result;
-    struct bcast state = {collective_of(comm, step, COLLECTIVE_BCAST | (uint64_t)root << 8),
-                          .flight.relays = true, .data = data, .bytes = bytes, .root = root};
-    return collective_post(&state.collective, sizeof state, request);
+    struct run run;
+    return run_post(&run, describe_bcast(&run.call, comm, data, bytes, root), request);
+}
+
+int sinew_plan_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_plan **plan)
+{
+    struct call call;
+    return call_plan(&call, describe_bcast(&call, comm, data, bytes, root), plan);
 }

@@ -55,6 +55,13 @@ static size_t cells_bytes(const struct board *board)
     return 2 * sizeof(struct board_cell) * board->lane_count;
 }
 
+char *board_annex(const struct board *board, const struct lane *lane)
+{
+    char *cells = lane ? (char *)lane->segment + lane->cells_offset
+                       : board->shm->segment + board->cells_offset;
+    return cells + cells_bytes(board);
+}
+
 static void claim_memory(struct board *board, const sinew_comm *comm)
 {
     size_t half =
@@ -68,11 +75,12 @@ static void claim_memory(struct board *board, const sinew_comm *comm)
     }
     size_t offset = 0;
     if (half >= board->lane_count * LANE_BYTES_MIN)
-        board->lease = lease_take(comm, cells_bytes(board) + 2 * board->half_bytes, &offset);
+        board->lease = lease_take(
+            comm, cells_bytes(board) + board->annex_bytes + 2 * board->half_bytes, &offset);
     if (!board->lease) return;
-    memset(board->shm->segment + offset, 0, cells_bytes(board));
+    memset(board->shm->segment + offset, 0, cells_bytes(board) + board->annex_zeroed);
     board->cells_offset = offset;
-    board->arena_offset = offset + cells_bytes(board);
+    board->arena_offset = offset + cells_bytes(board) + board->annex_bytes;
     board->arena = board->shm->segment + board->arena_offset;
     long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
     board->lend_from = cache > 0 ? 2 * (size_t)cache / (board->lane_count + 1) : SIZE_MAX;

@@ -64,6 +64,8 @@ struct board {
     uint32_t round;
     struct transport *shm;
     struct lease *lease;
+    size_t annex_bytes;  /* after the cells, for the bulletin, */
+    size_t annex_zeroed; /* and how many of them start as zeros */
     char *arena;
     size_t arena_offset; /* in this rank's segment; 0 if it has no neighbours to share with */
     size_t half_bytes;
@@ -89,6 +91,9 @@ static inline char *board_next_half(const struct board *board)
     if (unlikely(board->state == BOARD_BROKEN)) return NULL;
     return board->arena + (board->round + 1) % 2 * board->half_bytes;
 }
+
+/* That of a lane's rank, or with NULL this rank's. */
+char *board_annex(const struct board *board, const struct lane *lane);
 
 bool board_set_up(struct collective *collective);
 

@@ -1,0 +1,193 @@
+#include "coll/host/bulletin.h"
+
+#include "coll/host/board.h"
+#include "coll/reduction.h"
+
+#include <stdlib.h>
+
+/* A ring grows with the host, so that a reduction's round has a fair slice for each rank. */
+#define RING_MIN (512 * KIB)
+#define RING_PER_RANK (16 * KIB)
+
+static size_t claims_bytes(void)
+{
+    return FIRST_NOTES * sizeof(uint64_t);
+}
+
+/* What the first rank holds for all, before its ring. */
+static size_t common_bytes(size_t size)
+{
+    return claims_bytes() +
+           size * (sizeof(struct receipt) + (FIRST_NOTES + LATER_NOTES) * sizeof(struct note));
+}
+
+int bulletin_create(sinew_comm *comm)
+{
+    const struct placement *placement = &comm->collectives->placement;
+    size_t size = placement->local_size;
+    size_t each =
+        sizeof(struct neighbour) + sizeof(char *) + sizeof(struct extract) + sizeof(struct iovec);
+    struct bulletin *bulletin = calloc(1, sizeof *bulletin + size * each);
+    if (!bulletin) return fail_memory("a communicator");
+    comm->collectives->bulletin = bulletin;
+    bulletin->is_absent = size == 1 || size > REDUCTION_OPERANDS_MAX;
+    if (bulletin->is_absent) return SINEW_OK;
+    bulletin->size = (int)size;
+    bulletin->place = placement->local_rank;
+    bulletin->shm = comm->context->shm.transport;
+    bulletin->neighbours = (struct neighbour *)(bulletin + 1);
+    bulletin->operands = (const char **)(bulletin->neighbours + size);
+    bulletin->extracts = (struct extract *)(bulletin->operands + size);
+    bulletin->pieces = (struct iovec *)(bulletin->extracts + size);
+    bulletin->ring_bytes = RING_MIN;
+    while (bulletin->ring_bytes < size * RING_PER_RANK) bulletin->ring_bytes *= 2;
+    bulletin->granule_shift = __builtin_ctzl(bulletin->ring_bytes / RING_GRANULES);
+
+    struct board *board = comm->collectives->board;
+    board->annex_zeroed = bulletin->place == 0 ? common_bytes(size) : 0;
+    board->annex_bytes = board->annex_zeroed + bulletin->ring_bytes;
+    return SINEW_OK;
+}
+
+void bulletin_detach(sinew_comm *comm)
+{
+    struct bulletin *bulletin = comm->collectives->bulletin;
+    if (bulletin->notes)
+        bulletin_end_collective(bulletin, comm->collectives->sequence + UINT32_MAX);
+}
+
+void bulletin_destroy(sinew_comm *comm)
+{
+    if (comm->collectives) free(comm->collectives->bulletin);
+}
+
+static char *connect_neighbour(struct bulletin *bulletin, int place, char *annex)
+{
+    if (place != 0) return annex;
+    bulletin->claims = (_Atomic uint64_t *)annex;
+    bulletin->receipts = (struct receipt *)(annex + claims_bytes());
+    bulletin->notes = (struct note *)(bulletin->receipts + bulletin->size);
+    return annex + common_bytes(bulletin->size);
+}
+
+bool bulletin_set_up(struct collective *collective)
+{
+    const struct collectives *collectives = collective->comm->collectives;
+    struct bulletin *bulletin = collectives->bulletin;
+    const struct board *board = collectives->board;
+    if (!board_prepare(collective)) return false;
+    bulletin->is_absent = board->state == BOARD_ABSENT;
+    if (bulletin->is_absent) return true;
+    bulletin->ring = connect_neighbour(bulletin, bulletin->place, board_annex(board, NULL));
+    bulletin->neighbours[bulletin->place] =
+        (struct neighbour){bulletin->ring, NULL, collective->comm->rank};
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        char *ring = connect_neighbour(bulletin, lane->local_rank, board_annex(board, lane));
+        bulletin->neighbours[lane->local_rank] = (struct neighbour){ring, lane->peer, lane->rank};
+    }
+    bulletin->all_passed = bulletin_mark_of(collective->sequence);
+    return true;
+}
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+static bool is_before(uint64_t mark, uint64_t other)
+{
+    return (int64_t)(mark - other) < 0;
+}
+
+/* Whether all the neighbours have passed the post `earlier`. */
+static bool reclaim(struct bulletin *bulletin, uint64_t earlier, uint64_t mark)
+{
+    if (!bulletin_is_in_use(bulletin, earlier, mark)) return true;
+    uint64_t least = mark;
+    for (int place = 0; place < bulletin->size; place++) {
+        const struct peer *peer = bulletin->neighbours[place].peer;
+        struct receipt *receipt = &bulletin->receipts[place];
+        /* One that is closing has finished its reading. For one that is lost, run.c gives up. */
+        if (!peer || (peer->state != PEER_OPEN && peer->state != PEER_LOST)) continue;
+        /* Acquire: pairs with the store in bulletin_pass(). */
+        uint64_t passed = atomic_load_explicit(&receipt->passed, memory_order_acquire);
+        if (!is_before(earlier, passed)) {
+            if (!atomic_load_explicit(&receipt->is_awaited, memory_order_relaxed))
+                atomic_store_explicit(&receipt->is_awaited, true, memory_order_relaxed);
+            bulletin->awaited = place;
+            bulletin->awaited_mark = mark;
+            return false;
+        }
+        if (is_before(passed, least)) least = passed;
+    }
+    bulletin->all_passed = least;
+    return true;
+}
+
+char *bulletin_reserve_slowly(struct bulletin *bulletin, uint64_t mark, size_t bytes)
+{
+    if (!reclaim(bulletin, bulletin->note_marks[bulletin_slot(mark)], mark)) return NULL;
+    if (bytes <= NOTE_INLINE) return bulletin_note(bulletin, mark, bulletin->place)->data;
+
+    uint64_t *marks = bulletin->granule_marks;
+    int shift = bulletin->granule_shift;
+    size_t start = bulletin->position;
+    /* Going back early keeps a series of small collectives in the same few pages. */
+    bool goes_back = mark % MARK_SEQUENCE == 0 && !bulletin_is_in_use(bulletin, marks[0], mark) &&
+                     !bulletin_is_in_use(bulletin, marks[(bytes - 1) >> shift], mark);
+    if (goes_back || start + bytes > bulletin->ring_bytes) start = 0;
+    size_t last = (start + bytes - 1) >> shift;
+    /* The granule in which the last post ended has been reclaimed already. */
+    for (size_t granule = (start + ((size_t)1 << shift) - 1) >> shift; granule <= last; granule++)
+        if (!reclaim(bulletin, marks[granule], mark)) return NULL;
+    for (size_t granule = start >> shift; granule <= last; granule++) marks[granule] = mark;
+    bulletin->position = round_up(start + bytes, 2L * CACHE_LINE);
+    return bulletin->ring + start;
+}
+
+/* The first to come leaves its place in the collective's claim, and the others check its note. */
+void bulletin_vouch(struct bulletin *bulletin, struct collective *collective)
+{
+    uint64_t mark = bulletin->phase;
+    if (mark % MARK_SEQUENCE) return;
+    _Atomic uint64_t *claim = &bulletin->claims[bulletin_slot(mark)];
+    /* Acquire and release: a claim is seen only after its rank's note. */
+    uint64_t first = atomic_load_explicit(claim, memory_order_acquire);
+    if (first - mark >= (uint64_t)bulletin->size &&
+        atomic_compare_exchange_strong(claim, &first, mark + bulletin->place))
+        return;
+    if (first - mark >= (uint64_t)bulletin->size) return;
+    int place = (int)(first - mark);
+    uint64_t signature = bulletin_note(bulletin, mark, place)->signature;
+    if (unlikely(signature != collective->signature))
+        collective_fail_signature(collective, bulletin->neighbours[place].rank, signature);
+}
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+void bulletin_note_absence(struct bulletin *bulletin, struct collective *collective, int place,
+                           uint64_t mark)
+{
+    const struct neighbour *neighbour = &bulletin->neighbours[place];
+    bulletin->awaited = place;
+    bulletin->awaited_mark = mark;
+    /* Its state changed before the note was read, so all that it ever posted was visible. */
+    if (unlikely(neighbour->peer && neighbour->peer->state != PEER_OPEN)) {
+        collective_fail(collective, fail_peer(neighbour->peer));
+        return;
+    }
+    if (likely(!collective->comm->collectives->disputes.inquiries) ||
+        !dispute_has_stalled(collective))
+        return;
+    uint64_t passed = atomic_load(&bulletin->receipts[place].passed);
+    if (!is_before(passed, bulletin_mark_of(collective->sequence + 1)) &&
+        atomic_load(&bulletin_note(bulletin, mark, place)->mark) != mark)
+        collective_fail(collective, fail_left(neighbour->rank, collective));
+}
+
+void bulletin_fail(const struct bulletin *bulletin, struct collective *collective, int place,
+                   const struct note *note, size_t total)
+{
+    int rank = bulletin->neighbours[place].rank;
+    if (note->signature != collective->signature)
+        collective_fail_signature(collective, rank, note->signature);
+    else
+        collective_fail_size(collective, rank, note->total, total);
+}
