@@ -43,7 +43,7 @@ ON_RANKS(tells_a_silent_host_from_a_slow_one)
     for (int from = 0; rank == 3 && from < 3; from++)
         EXPECT_OK(sinew_recv(comm, from, 0, NULL, 0, NULL, NULL));
     if (rank == 0) EXPECT_OK(sinew_send(comm, 2, 0, data, 64 * MIB, &request));
-    if (rank == 3) EXPECT_OK(shell("ip address flush dev eth0"));
+    if (rank == 3) EXPECT_OK(shell("ip link set eth0 down"));
     /* The link is too slow for the transfer to finish first. */
     if (request)
         EXPECT_ERROR(sinew_wait(&request, SINEW_FOREVER), SINEW_ERR_PEER, "rank %d", 2 - rank);
