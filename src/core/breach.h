@@ -32,6 +32,11 @@ static inline bool breach_ends(const struct breach *breach, enum traffic_class t
                                       (traffic == CLASS_COLLECTIVE && tag >= breach->first_tag));
 }
 
+static inline bool breach_is_abort(const struct breach *breach)
+{
+    return unlikely(breach->code == SINEW_ERR_ABORTED);
+}
+
 /* The error for an operation that the breach ends. */
 COLD void breach_describe(const struct breach *breach);
 

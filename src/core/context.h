@@ -32,6 +32,7 @@ struct peer_watcher {
     struct list link;
     void (*changed)(struct peer_watcher *watcher, struct peer *peer);
     void (*met)(struct peer *peer); /* unless NULL, told before a new peer gets any other packet */
+    void (*aborted)(sinew_comm *comm); /* unless NULL; perhaps more than once */
 };
 
 /* A transport, and where each peer is on it. */

@@ -243,11 +243,6 @@ static int post(const struct envelope *envelope, struct peer *peer, struct buffe
     return SINEW_OK;
 }
 
-static bool is_aborted(const sinew_comm *comm)
-{
-    return breach_ends(&comm->breach, CLASS_ACTIVE, 0);
-}
-
 static void arrive(struct peer *peer, const struct header *header, struct buffer *content,
                    const struct offer *offer)
 {
@@ -255,7 +250,7 @@ static void arrive(struct peer *peer, const struct header *header, struct buffer
     struct envelope envelope = {comm_of_route(peer, header->route), CLASS_ACTIVE,
                                 (int)route_source(header->route), header->tag, header->value};
     size_t bytes = offer ? offer->bytes : content->bytes;
-    if (!envelope.comm || is_aborted(envelope.comm))
+    if (!envelope.comm || breach_is_abort(&envelope.comm->breach))
         arrival_refuse(peer, CLASS_ACTIVE, offer != NULL, offer, bytes);
     else if (envelope.tag >= SINEW_HANDLER_IDS || envelope.signature > bytes || bytes > PTRDIFF_MAX)
         peer_lose(peer, "it sent a malformed active message");
@@ -385,7 +380,7 @@ static int send_active(const struct envelope *envelope, const struct iovec *part
     struct buffer content;
     int result = buffer_of_pieces(parts, count, false, &content);
     if (result != SINEW_OK) return result;
-    if (is_aborted(envelope->comm)) return fail_breach(&envelope->comm->breach);
+    if (breach_is_abort(&envelope->comm->breach)) return fail_breach(&envelope->comm->breach);
     if (envelope->rank == envelope->comm->rank) return post(envelope, NULL, &content, NULL);
     if (send_content_at_once(envelope, &content, request != NULL)) return SINEW_OK;
 
@@ -434,7 +429,7 @@ struct vigil {
 static bool has_news(void *subject)
 {
     const struct vigil *vigil = subject;
-    return vigil->active->handled != vigil->handled || is_aborted(vigil->comm) ||
+    return vigil->active->handled != vigil->handled || breach_is_abort(&vigil->comm->breach) ||
            vigil->context->lost_count != vigil->context->p2p->losses_reported;
 }
 
@@ -463,7 +458,7 @@ int sinew_progress(sinew_comm *comm, int timeout_ms)
     else if (!progress_until(context, has_news, &vigil, timeout_ms))
         result = fail(SINEW_ERR_TIMEOUT, "no handler has run yet");
     else if (active->handled == vigil.handled)
-        result = is_aborted(comm) ? fail_breach(&comm->breach) : report_loss(context);
+        result = breach_is_abort(&comm->breach) ? fail_breach(&comm->breach) : report_loss(context);
     context_leave(context);
     return result;
 }

@@ -78,7 +78,12 @@ static void act(sinew_comm *comm)
     spread(comm);
     arrivals_sweep(comm);
     sends_sweep(comm);
-    if (comm->breach.code == SINEW_ERR_ABORTED) active_forget(comm);
+    if (comm->breach.code != SINEW_ERR_ABORTED) return;
+    active_forget(comm);
+    list_for_each (item, &comm->context->watchers) {
+        const struct peer_watcher *watcher = container_of(item, struct peer_watcher, link);
+        if (watcher->aborted) watcher->aborted(comm);
+    }
 }
 
 static void unschedule(struct breach *breach)

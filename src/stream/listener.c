@@ -32,6 +32,7 @@ static bool is_hopeless(int from, uint64_t tag, int rank, const struct peer *pee
 static int check_sources(sinew_comm *comm, int from, uint64_t tag)
 {
     struct context *context = comm->context;
+    if (breach_is_abort(&comm->breach)) return fail_breach(&comm->breach);
     if (from != SINEW_ANY_RANK) {
         struct peer *peer = NULL;
         int result = pipe_find_peer(comm, from, &peer);

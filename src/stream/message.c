@@ -105,7 +105,7 @@ struct adopted {
 static struct send *find_send(const struct peer *peer, uint64_t handle)
 {
     struct send *send = handles_find(&peer->context->p2p->offered, handle);
-    return send && send->peer == peer ? send : NULL;
+    return send && send->peer == peer && !send->is_void ? send : NULL;
 }
 
 static int supply_adopted(struct outlet *outlet, struct piece *piece)

@@ -68,6 +68,11 @@ static int send_piece(struct outlet *outlet, const struct piece *piece)
     return TRANSPORT_DONE;
 }
 
+static bool is_aborted(const struct outlet *outlet)
+{
+    return outlet->comm && breach_is_abort(&outlet->comm->breach);
+}
+
 static int push(struct outgoing *outgoing, struct peer *peer)
 {
     (void)peer;
@@ -78,7 +83,8 @@ static int push(struct outgoing *outgoing, struct peer *peer)
             break;
         }
         struct piece piece;
-        int supply = outlet->kind->supply(outlet, &piece);
+        int supply = is_aborted(outlet) ? fail_breach(&outlet->comm->breach)
+                                        : outlet->kind->supply(outlet, &piece);
         if (supply == SUPPLY_LATER) break;
         int answer = supply == SUPPLY_PIECE ? send_piece(outlet, &piece) : send_end(outlet, supply);
         if (answer == NO_CREDIT) break;
@@ -127,6 +133,7 @@ static bool step(struct task *task)
 void outlet_close(struct outlet *outlet, int result)
 {
     if (outlet->is_over) return;
+    if (result != SINEW_OK && is_aborted(outlet)) result = fail_breach(&outlet->comm->breach);
     fault_keep(&outlet->fault, result);
     outlet->is_over = true;
     outlet_wake(outlet);
@@ -149,6 +156,7 @@ int outlet_init(struct outlet *outlet, const struct outlet_kind *kind, struct st
 
 int outlet_init_to(struct outlet *outlet, const struct outlet_kind *kind, sinew_comm *comm, int to)
 {
+    if (breach_is_abort(&comm->breach)) return fail_breach(&comm->breach);
     struct peer *peer = NULL;
     int result = pipe_find_peer(comm, to, &peer);
     outlet->comm = comm;
@@ -206,6 +214,18 @@ void outlets_review_peer(struct streams *streams, const struct peer *peer)
     for (uint32_t i = 0; i < streams->outlets.count; i++) {
         struct outlet *outlet = streams->outlets.slots[i].object;
         if (outlet && outlet->peer == peer) outlet_close(outlet, fail_peer(peer));
+    }
+}
+
+/* An accepted one ends its inlet at its next push. Another is refused, unless it is to this rank.
+ */
+void outlets_review_abort(struct streams *streams, const sinew_comm *comm)
+{
+    for (uint32_t i = 0; i < streams->outlets.count; i++) {
+        struct outlet *outlet = streams->outlets.slots[i].object;
+        if (!outlet || outlet->comm != comm) continue;
+        if (!outlet->peer && !outlet->is_accepted) outlet_close(outlet, SINEW_ERR_ABORTED);
+        outlet_wake(outlet);
     }
 }
 

@@ -82,4 +82,5 @@ pipe_handler outlet_on_verdict;
 
 void outlets_review_peer(struct streams *streams, const struct peer *peer);
 void outlets_forget(struct streams *streams, const sinew_comm *comm);
+void outlets_review_abort(struct streams *streams, const sinew_comm *comm);
 bool outlets_have_delivered(const struct streams *streams);

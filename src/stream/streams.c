@@ -24,6 +24,13 @@ static void on_peer_changed(struct peer_watcher *watcher, struct peer *peer)
         listeners_review_peer(container_of(item, sinew_comm, link), peer);
 }
 
+static void on_aborted(sinew_comm *comm)
+{
+    outlets_review_abort(comm->context->streams, comm);
+    for (int space = 0; space < SPACE_COUNT; space++)
+        listeners_fail(comm, space, SINEW_ANY_TAG, fail_breach(&comm->breach));
+}
+
 int streams_open(struct context *context)
 {
     static pipe_handler *const handlers[PACKET_KINDS] = {
@@ -41,6 +48,7 @@ int streams_open(struct context *context)
     pool_init(&streams->parcels, sizeof(struct parcel));
     pool_init(&streams->errands, sizeof(struct errand));
     streams->watcher.changed = on_peer_changed;
+    streams->watcher.aborted = on_aborted;
     list_append(&context->watchers, &streams->watcher.link);
     for (int kind = 0; kind < PACKET_KINDS; kind++)
         if (handlers[kind]) context->handlers[kind] = dispatch;

@@ -94,6 +94,32 @@ ON_RANKS(frees_a_sender_whose_receiver_is_away)
     free(data);
 }
 
+/* One stream is half sent, one has no receive, and one listens in vain. */
+ON_RANKS(ends_streams)
+{
+    sinew_comm *comm = new_copy(world);
+    sinew_stream *streams[4];
+    sinew_request *requests[3];
+    sinew_span span;
+    for (int i = 0; i < 4; i++)
+        EXPECT_OK(sinew_stream_create(comm, SINEW_UINT8, 64 * KIB, &streams[i]));
+    EXPECT_OK(sinew_send_stream(comm, next, 0, streams[0], MIB, &requests[0]));
+    EXPECT_OK(sinew_send_stream(comm, next, 1, streams[1], MIB, &requests[1]));
+    EXPECT_OK(sinew_recv_stream(comm, previous, 0, streams[2], NULL, &requests[2]));
+    EXPECT_OK(sinew_stream_listen(comm, previous, 2, streams[3]));
+    EXPECT_OK(sinew_stream_reserve(streams[0], 1, &span, SINEW_FOREVER));
+    EXPECT_OK(sinew_stream_commit(streams[0], 1));
+    EXPECT_OK(sinew_stream_peek(streams[2], 1, &span, SINEW_FOREVER));
+    EXPECT_OK(sinew_stream_release(streams[2], 1));
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 1) EXPECT_OK(sinew_comm_abort(comm, "100% wrong"));
+    for (int i = 0; i < 3; i++) EXPECT_ABORTED(sinew_wait(&requests[i], SINEW_FOREVER));
+    EXPECT_ABORTED(sinew_stream_peek(streams[3], 1, &span, SINEW_FOREVER));
+    EXPECT_ABORTED(sinew_stream_put(comm, next, 2, NULL, 0, NULL));
+    for (int i = 0; i < 4; i++) sinew_stream_free(streams[i]);
+    EXPECT_OK(sinew_comm_free(comm));
+}
+
 ON_RANKS(refuses_bad_arguments)
 {
     sinew_comm *made = world;

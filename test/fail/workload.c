@@ -31,15 +31,19 @@ static int finish(struct turn *turn, int result)
     return result == SINEW_OK ? sinew_wait(&turn->request, SINEW_FOREVER) : result;
 }
 
-/* A request must be over before its buffer is sealed. Keeps the error. */
-static int abandon(struct turn *turn, int result)
+/* Gives an error that quotes `text`, or the reason of an earlier abort. */
+static int abort_with(sinew_comm *comm, const char *text)
 {
-    char text[512];
-    snprintf(text, sizeof text, "%s", sinew_last_error());
-    EXPECT_OK(sinew_comm_abort(turn->comm, text));
+    EXPECT_OK(sinew_comm_abort(comm, text));
+    return sinew_probe(comm, SINEW_ANY_RANK, SINEW_ANY_TAG, NULL, 0);
+}
+
+/* After an error: the request must be over before its buffer is sealed. */
+static int abandon(struct turn *turn)
+{
+    abort_with(turn->comm, sinew_last_error());
     sinew_wait(&turn->request, SINEW_FOREVER);
-    EXPECT(result != SINEW_OK);
-    return sinew_send(turn->comm, turn->rank, 0, NULL, 0, NULL);
+    return abort_with(turn->comm, NULL);
 }
 
 static int pass_round(struct turn *turn)
@@ -51,7 +55,7 @@ static int pass_round(struct turn *turn)
         sinew_recv(turn->comm, from, turn->seed, work->recv, turn->bytes, NULL, &turn->request);
     if (result != SINEW_OK) return result;
     result = sinew_send(turn->comm, turn->next, turn->seed, work->send, turn->bytes, NULL);
-    result = result == SINEW_OK ? finish(turn, result) : abandon(turn, result);
+    result = result == SINEW_OK ? finish(turn, result) : abandon(turn);
     if (result == SINEW_OK)
         EXPECT_PATTERN(work->recv, turn->bytes, seed_of(turn, turn->previous, 0));
     return result;
@@ -65,6 +69,37 @@ static int cancel_a_send(struct turn *turn)
     result = finish(turn, result);
     EXPECT(result != SINEW_OK);
     return result == SINEW_ERR_CANCELLED ? SINEW_OK : result;
+}
+
+/* A stream smaller than the message takes it from a plain send. */
+static int stream_round(struct turn *turn)
+{
+    struct workload *work = turn->work;
+    sinew_stream *stream = NULL;
+    sinew_request *receive = NULL;
+    pattern_fill(work->send, turn->bytes, seed_of(turn, turn->rank, 0));
+    int result = sinew_stream_create(turn->comm, SINEW_UINT8, 16 * KIB, &stream);
+    if (result != SINEW_OK) return result;
+    result =
+        sinew_send(turn->comm, turn->next, turn->seed, work->send, turn->bytes, &turn->request);
+    if (result == SINEW_OK)
+        result = sinew_recv_stream(turn->comm, turn->previous, turn->seed, stream, NULL, &receive);
+    for (size_t done = 0; result == SINEW_OK && done < turn->bytes;) {
+        sinew_span span;
+        if ((result = sinew_stream_peek(stream, 1, &span, SINEW_FOREVER)) != SINEW_OK) break;
+        memcpy(work->recv + done, span.data, span.bytes);
+        done += span.bytes;
+        result = sinew_stream_release(stream, span.bytes);
+    }
+    if (result == SINEW_OK) result = sinew_wait(&receive, SINEW_FOREVER);
+    result = result == SINEW_OK ? finish(turn, result) : abandon(turn);
+    char text[512];
+    snprintf(text, sizeof text, "%s", sinew_last_error());
+    sinew_stream_free(stream);
+    sinew_wait(&receive, SINEW_FOREVER);
+    if (result != SINEW_OK) return abort_with(turn->comm, text);
+    EXPECT_PATTERN(work->recv, turn->bytes, seed_of(turn, turn->previous, 0));
+    return SINEW_OK;
 }
 
 static size_t block_bytes(const struct turn *turn, int from, int to)
@@ -170,12 +205,11 @@ static int reduce_on_a_copy(struct turn *turn)
     int result = sinew_comm_dup(turn->comm, &turn->comm);
     if (result != SINEW_OK) return result;
     result = reduce(turn);
-    if (result != SINEW_OK) result = abandon(turn, result);
+    if (result != SINEW_OK) result = abandon(turn);
     char text[512];
     snprintf(text, sizeof text, "%s", sinew_last_error());
     EXPECT_OK(sinew_comm_free(turn->comm));
-    if (result != SINEW_OK) EXPECT_OK(sinew_comm_abort(turn->work->comm, text));
-    return result == SINEW_OK ? result : sinew_barrier(turn->work->comm, NULL);
+    return result == SINEW_OK ? result : abort_with(turn->work->comm, text);
 }
 
 static void on_letter(const sinew_active_message *message, void *user)
@@ -234,7 +268,8 @@ int workload_step(struct workload *work)
                                                        meet,
                                                        reduce_on_a_copy,
                                                        send_a_letter,
-                                                       reach_into_the_window};
+                                                       reach_into_the_window,
+                                                       stream_round};
     static const size_t limits[] = {1, 100, 100, 3000, 3000, 20000, BLOCK_MAX};
     struct turn turn = {work,
                         work->comm,

@@ -158,7 +158,9 @@ struct letter {
 
 static struct letter open_letter(const struct parcel *parcel)
 {
-    struct letter letter = {.rest = cursor_of(parcel->data, parcel->status.bytes)};
+    /* One that failed to come may have a length all the same. */
+    struct letter letter = {.rest =
+                                cursor_of(parcel->data, parcel->data ? parcel->status.bytes : 0)};
     uint64_t code = 0;
     varint_read(&letter.rest, &code);
     letter.count = min_size(code / 2, parcel->status.bytes);

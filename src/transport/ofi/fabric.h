@@ -6,6 +6,7 @@
 #include "util/list.h"
 #include "util/pool.h"
 
+#include <errno.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
@@ -94,6 +95,7 @@ static inline bool fabric_has_mr_mode(const struct fabric *fabric, int mode)
 static inline int checked(const char *call, ssize_t status)
 {
     if (status >= 0) return SINEW_OK;
+    if (status == -FI_EIO && errno == EMFILE) status = -FI_EMFILE; /* as tcp reports it */
     return fail(status == -FI_ENOMEM ? SINEW_ERR_MEMORY : SINEW_ERR_TRANSPORT,
                 "libfabric's %s failed: %s", call, fi_strerror((int)-status));
 }
