@@ -14,6 +14,9 @@
 
 enum { LINE = 64, RANKS_MAX = 4096 };
 
+/* Some processors copy several times more slowly between addresses that are equal modulo 4096. */
+enum { SKEW = 2048 };
+
 static sinew_comm *world;
 static int rank, ranks;
 static size_t capacity = 1 << 20;
@@ -107,12 +110,12 @@ static void time_memcpy(void)
     size_t span = (size_t)256 << 20;
     static char *from, *to;
     if (!from && rank == 0) {
-        check((from = malloc(span)) && (to = malloc(span)), "out of memory");
-        memset(from, 1, span), memset(to, 1, span);
+        check((from = malloc(span)) && (to = malloc(span + SKEW)), "out of memory");
+        memset(from, 1, span), memset(to, 1, span + SKEW);
     }
     for (size_t done = 0; rank == 0 && done < total; done += bytes) {
         size_t at = done % (span / bytes * bytes);
-        memcpy(to + at, from + at, bytes);
+        memcpy(to + SKEW + at, from + at, bytes);
         sink += to[at];
     }
 }
@@ -120,7 +123,7 @@ static void time_memcpy(void)
 static void time_cached_memcpy(void)
 {
     for (size_t done = 0; rank == 0 && done < total; done += bytes) {
-        memcpy(output, input, bytes);
+        memcpy(output + (SKEW + (uintptr_t)input - (uintptr_t)output) % 4096, input, bytes);
         __asm__ volatile("" : : : "memory");
     }
 }
@@ -180,6 +183,15 @@ static void time_circuit(void)
     must(sinew_stream_free(stream));
 }
 
+/* Sources compete only for a destination that is slower than they are. */
+static void ponder(const unsigned char *data, size_t count)
+{
+    uint64_t hash = 0;
+    for (int pass = 0; pass < 4; pass++)
+        for (size_t at = 0; at < count; at++) hash = (hash ^ data[at]) * 0x100000001b3U;
+    sink += hash;
+}
+
 /* Counts each source's packets until the first of them has finished. */
 static void count_shares(sinew_stream *stream, size_t each)
 {
@@ -188,7 +200,7 @@ static void count_shares(sinew_stream *stream, size_t each)
     bool counts_on = true;
     for (sinew_span span;
          must(sinew_stream_peek(stream, SIZE_MAX, &span, SINEW_FOREVER)), !span.is_end;) {
-        consume(span.data, span.bytes);
+        ponder(span.data, span.bytes);
         if (counts_on && span.is_last) counts_on = ++counts[span.source] < each;
         must(sinew_stream_release(stream, span.bytes));
     }
@@ -227,7 +239,7 @@ static const struct bench_case {
 static void run(const struct bench_case *chosen)
 {
     check(ranks >= chosen->least_ranks && ranks <= RANKS_MAX, "the case needs other ranks");
-    check((input = calloc(1, bytes)) && (output = calloc(1, bytes)), "out of memory");
+    check((input = calloc(1, bytes)) && (output = calloc(1, bytes + 4096)), "out of memory");
     produce(input, bytes);
     size_t wanted = total;
     double seconds = 0;

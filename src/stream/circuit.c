@@ -12,6 +12,7 @@ enum { NOBODY = -1 };
 struct circuit {
     struct builder builder;
     int source;
+    bool is_destination; /* this rank */
     sinew_stream *in;
     int *feeders; /* by rank; NOBODY for all but the destinations */
 };
@@ -50,7 +51,7 @@ static int check_streams(sinew_comm *comm, const struct circuit *circuit)
         return fail(SINEW_ERR_ARGUMENT, "a circuit cannot write to the stream that it reads");
     context_enter(comm->context);
     int result = is_source ? stream_check_readable(circuit->in, comm->context) : SINEW_OK;
-    if (result == SINEW_OK && (out || circuit->feeders[comm->rank] != NOBODY))
+    if (result == SINEW_OK && (out || circuit->is_destination))
         result = stream_check_writable(out, comm->context, true);
     context_leave(comm->context);
     return result;
@@ -70,6 +71,7 @@ static int describe(sinew_comm *comm, const int *destinations, size_t count,
         if (!comm_has_rank(comm, rank)) return fail_rank(comm, "a destination", rank);
         if (circuit->feeders[rank] != NOBODY) continue;
         circuit->feeders[rank] = circuit->source;
+        circuit->is_destination |= rank == comm->rank;
         circuit->builder.digest += digest_of(circuit->source, rank);
     }
     int result = choose_feeders(comm, circuit);

@@ -94,7 +94,7 @@ int flow_create(sinew_comm *comm, int checked, struct builder *builder, sinew_fl
     struct fault fault = {0};
     fault_keep(&fault, agree(comm, result, 0));
     context_enter(comm->context);
-    if (fault.code == SINEW_OK) {
+    if (flow && fault.code == SINEW_OK) {
         launch(flow);
         *created = flow;
     } else if (flow) {

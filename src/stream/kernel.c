@@ -147,7 +147,7 @@ static int start(const struct kernel *model, sinew_request **request)
     kernel->errand = started;
     task_init(&kernel->task, step);
     callback_init(&kernel->callback, run);
-    if (kernel->in) stream_attach_reader(kernel->in);
+    if (kernel->in) stream_attach_reader(kernel->in, READER_KERNEL);
     if (kernel->out) stream_attach_writer(kernel->out, &kernel->writer, true);
     task_wake(context, &kernel->task);
     return request_hand_over(&started->request, request);

@@ -106,7 +106,8 @@ void outlet_push(struct outlet *outlet)
 {
     if (!outlet->is_accepted || outlet->is_queued || outlet->has_ended || outlet->is_over) return;
     outlet->is_queued = true;
-    outlet->outgoing = (struct outgoing){.push = push, .settle = settle};
+    outlet->outgoing.push = push;
+    outlet->outgoing.settle = settle;
     if (outlet->peer)
         outbox_submit(outlet->peer, QUEUE_BULK, &outlet->outgoing);
     else

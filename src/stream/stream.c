@@ -228,8 +228,10 @@ static struct mark *mark_at(const sinew_stream *stream, uint64_t index)
 
 bool stream_begin_message(sinew_stream *stream, int source, uint64_t tag)
 {
-    if (stream->reader == READER_TAPS) stream_skip_to(stream, stream_read(stream));
-    if (stream->marks_made - stream->marks_read > stream->mark_mask) return false;
+    if (stream->marks_made - stream->marks_read > stream->mark_mask) {
+        if (stream->reader < READER_OF_BYTES) return false;
+        stream->marks_read++;
+    }
     *mark_at(stream, stream->marks_made++) =
         (struct mark){stream_written(stream), NEVER_REACHED, tag, source};
     return true;
@@ -256,9 +258,9 @@ static void set_reader(sinew_stream *stream, enum stream_reader reader)
     stream->origin.is_last = false;
 }
 
-void stream_attach_reader(sinew_stream *stream)
+void stream_attach_reader(sinew_stream *stream, enum stream_reader reader)
 {
-    set_reader(stream, READER_OPERATION);
+    set_reader(stream, reader);
     stream->attached++;
 }
 

@@ -36,7 +36,8 @@ struct cursor {
     uint64_t position;
 };
 
-enum stream_reader { READER_PROGRAM, READER_TAPS, READER_OPERATION };
+/* From READER_OF_BYTES on, it ignores where messages begin and end. */
+enum stream_reader { READER_PROGRAM, READER_KERNEL, READER_OF_BYTES, READER_TAPS };
 
 /* The padding keeps what two threads write at every call out of each other's cache lines. */
 struct sinew_stream {
@@ -134,7 +135,7 @@ void stream_finish_message(sinew_stream *stream);
 /* ---- Reading --------------------------------------------------------------------------------- */
 
 int stream_check_readable(const sinew_stream *stream, const struct context *context);
-void stream_attach_reader(sinew_stream *stream);
+void stream_attach_reader(sinew_stream *stream, enum stream_reader reader);
 void stream_detach_reader(sinew_stream *stream);
 
 /* With `beside_reader`, the stream's reader still gets every byte. */

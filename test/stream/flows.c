@@ -35,6 +35,42 @@ ON_RANKS(a_circuit_reaches_each_destination)
     }
 }
 
+static sinew_traffic network_traffic(void)
+{
+    sinew_traffic traffic;
+    EXPECT_OK(sinew_count_traffic(world, SINEW_NETWORK_RANKS, &traffic));
+    return traffic;
+}
+
+/* Each item is a packet of its own, because the next waits until all have it. */
+ON_RANKS(each_host_gets_and_passes_on_one_copy)
+{
+    enum { ITEMS = 60 };
+    if (strcmp(this_job->hosts, "abcbc") != 0) return;
+    sinew_stream *in = stream_new(SMALL), *out = stream_new(SMALL);
+    sinew_flow *flow = circuit_to(~0U, 0, in, out);
+    uint64_t packets[2] = {0};
+    for (int carries = 0; carries < 2; carries++) {
+        sinew_traffic before = network_traffic();
+        for (int i = 0; i < ITEMS; i++) {
+            sinew_span span = {0};
+            if (carries && rank == 0) write_all(in, "x", 1);
+            if (carries) EXPECT_OK(sinew_stream_peek(out, 1, &span, SINEW_FOREVER));
+            EXPECT_OK(sinew_stream_release(out, span.bytes));
+            EXPECT_OK(sinew_barrier(world, NULL));
+        }
+        packets[carries] = network_traffic().sent.packets - before.sent.packets;
+    }
+    /* The job's hosts are abcbc, so the chain is of ranks 0, 1 and 2. */
+    uint64_t copies = (packets[1] + ITEMS / 2 - packets[0]) / ITEMS;
+    EXPECT_EQUAL(copies, rank < 2);
+    EXPECT_OK(sinew_stream_end(in));
+    EXPECT_OK(read_to_failure(out));
+    EXPECT_OK(sinew_flow_close(flow, NULL));
+    EXPECT_OK(sinew_stream_free(in));
+    EXPECT_OK(sinew_stream_free(out));
+}
+
 ON_RANKS(the_slowest_destination_holds_the_source_back)
 {
     sinew_stream *in = stream_new(SMALL), *out = stream_new(SMALL);

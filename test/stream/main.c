@@ -13,7 +13,7 @@ static const struct job jobs[] = {
     {"death", "aaa", .checks = DEATH, .without_world = true},
 
     {"network-pair", "ab", .checks = ALL, .tags = "quick"},
-    {"network-mixed", "abcbc", .checks = "flows"},
+    {"network-mixed", "abcbc", .checks = "flows", .settings = "statistics=count"},
     {"network-leaving", "ab", .checks = LEAVING, .without_world = true},
     {"network-death", "abc", .checks = DEATH, .without_world = true},
 };
