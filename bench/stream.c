@@ -225,15 +225,90 @@ static void time_shares(void)
     must(sinew_stream_free(stream));
 }
 
+static int produce_some(sinew_span *in, sinew_span *out, void *user)
+{
+    (void)in;
+    size_t *done = user;
+    out->bytes = out->bytes < bytes ? 0 : bytes;
+    produce(out->data, out->bytes);
+    note_progress(*done += out->bytes);
+    out->is_end = *done == total;
+    return SINEW_OK;
+}
+
+static int consume_all(sinew_span *in, sinew_span *out, void *user)
+{
+    (void)out;
+    consume(in->data, in->bytes);
+    *(size_t *)user += in->bytes;
+    return SINEW_OK;
+}
+
+static void time_streamed(sinew_collective kind, size_t block_bytes)
+{
+    sinew_streamed call = {kind,
+                           0,
+                           SINEW_UINT64,
+                           SINEW_SUM,
+                           SINEW_UNTIL_END,
+                           block_bytes,
+                           .in = stream_new(),
+                           .out = stream_new()};
+    sinew_request *requests[3];
+    size_t produced = 0, consumed = 0;
+    must(sinew_run_kernel(NULL, call.in, produce_some, &produced, &requests[0]));
+    must(sinew_stream_collective(world, &call, &requests[1]));
+    must(sinew_run_kernel(call.out, NULL, consume_all, &consumed, &requests[2]));
+    must(sinew_wait_all(requests, 3, NULL, SINEW_FOREVER));
+    check(consumed == total, "some data is missing");
+    must(sinew_stream_free(call.in));
+    must(sinew_stream_free(call.out));
+}
+
+static void time_allreduce(void)
+{
+    time_streamed(SINEW_ALLREDUCE, 0);
+}
+
+static void time_alltoall(void)
+{
+    time_streamed(SINEW_ALLTOALL, bytes / ranks);
+}
+
+static void time_buffered_allreduce(void)
+{
+    for (size_t done = 0; done < total; done += bytes) {
+        produce(input, bytes);
+        must(sinew_allreduce(world, input, output, bytes / 8, SINEW_UINT64, SINEW_SUM, NULL));
+        consume(output, bytes);
+    }
+}
+
+static void time_buffered_alltoall(void)
+{
+    for (size_t done = 0; done < total; done += bytes) {
+        produce(input, bytes);
+        must(sinew_alltoall(world, input, output, bytes / ranks, NULL));
+        consume(output, bytes);
+    }
+}
+
 static const struct bench_case {
     const char *name;
     void (*run)(void);
     int least_ranks;
 } cases[] = {
-    {"memcpy", time_memcpy, 1},   {"cached-memcpy", time_cached_memcpy, 1},
-    {"threads", time_threads, 1}, {"send", time_send, 2},
-    {"put", time_put, 2},         {"circuit", time_circuit, 2},
+    {"memcpy", time_memcpy, 1},
+    {"cached-memcpy", time_cached_memcpy, 1},
+    {"threads", time_threads, 1},
+    {"send", time_send, 2},
+    {"put", time_put, 2},
+    {"circuit", time_circuit, 2},
     {"shares", time_shares, 2},
+    {"allreduce", time_allreduce, 1},
+    {"buffered-allreduce", time_buffered_allreduce, 1},
+    {"alltoall", time_alltoall, 1},
+    {"buffered-alltoall", time_buffered_alltoall, 1},
 };
 
 static void run(const struct bench_case *chosen)
@@ -264,6 +339,7 @@ static void run(const struct bench_case *chosen)
         printf("%-18s %8zu bytes: %6.2f GB/s, %8.3f million/s, %.1f GB%s\n", chosen->name, bytes,
                (double)total / seconds / 1e9, (double)total / (double)bytes / seconds / 1e6,
                (double)total / 1e9, remark);
+    fflush(stdout);
     free(input), free(output);
 }
 

@@ -720,6 +720,43 @@ int sinew_stream_put(sinew_comm *comm, int to, uint64_t tag, const void *data, s
                      sinew_request **request);
 int sinew_stream_put_end(sinew_comm *comm, int to, uint64_t tag, sinew_request **request);
 
+typedef uint32_t sinew_collective;
+enum {
+    SINEW_BCAST = 1,  /* counted in bytes */
+    SINEW_GATHER = 2, /* from here, in rounds: each is one ordinary call, with packed blocks */
+    SINEW_SCATTER = 3,
+    SINEW_ALLGATHER = 4,
+    SINEW_ALLTOALL = 5,
+    SINEW_REDUCE_SCATTER = 6,
+    SINEW_ALLREDUCE = 7, /* from here, in elements */
+    SINEW_REDUCE = 8,
+    SINEW_SCAN = 9,
+    SINEW_EXSCAN = 10,
+    SINEW_COMBINE = 11 /* the input with `operand`, on this rank alone */
+};
+
+/* Start it zeroed. What the kind does not need on this rank is ignored. */
+typedef struct {
+    sinew_collective kind;
+    int root;
+    sinew_type type;
+    sinew_op op;
+    size_t count; /* or SINEW_UNTIL_END: as long as the inputs last, and then `out` ends too */
+    size_t block_bytes;        /* of a round's blocks; for other kinds, unless 0, of a chunk */
+    const size_t *blocks;      /* unless NULL, the bytes of a round's blocks by rank instead; */
+    const size_t *recv_blocks; /* and those that an all-to-all receives */
+    sinew_stream *in;          /* each end is a stream, or else a buffer with the same bytes */
+    const void *send;
+    sinew_stream *out;
+    void *recv;
+    const void *operand;
+    uint64_t reserved[3];
+} sinew_streamed;
+
+/* Takes one place in the order of the communicator's collectives, and fails on all ranks if any
+ * rank's stream does. `call` is not needed after it returns. */
+int sinew_stream_collective(sinew_comm *comm, const sinew_streamed *call, sinew_request **request);
+
 /* ---- Flows ----------------------------------------------------------------------------------- */
 
 /* Making a flow is collective, and all ranks give the same description. Only destinations need an

@@ -31,6 +31,8 @@ libinternal_la_SOURCES += \
     src/coll/exchange/reply.c \
     src/coll/exchange/sparse.c \
     src/coll/gather/gather.c \
+    src/coll/hold.c \
+    src/coll/hold.h \
     src/coll/host/board.c \
     src/coll/host/board.h \
     src/coll/host/bulletin.c \
@@ -197,9 +199,12 @@ libinternal_la_SOURCES += \
     src/p2p/solitude.h \
     src/p2p/tagged.c \
     src/stream/access.c \
+    src/stream/chunk.c \
+    src/stream/chunk.h \
     src/stream/circuit.c \
     src/stream/courier.c \
     src/stream/courier.h \
+    src/stream/feeder.c \
     src/stream/flow.c \
     src/stream/flow.h \
     src/stream/inlet.c \

@@ -42,7 +42,7 @@ static void enqueue(struct collective *collective)
     static const struct request_ops ops = {.explain = explain};
     collective->request->ops = &ops;
     sinew_comm *comm = collective->comm;
-    if (collectives_are_idle(comm))
+    if (list_empty(&comm->collectives->queue))
         list_append(&comm->context->tasks, &comm->collectives->task.link);
     list_append(&comm->collectives->queue, &collective->link);
 }
@@ -51,6 +51,30 @@ void collective_await(struct collective *collective)
 {
     enqueue(collective);
     request_await(collective->request, SINEW_FOREVER);
+}
+
+void collective_admit(struct collective *collective, sinew_request *request)
+{
+    collective_enlist(collective, request);
+    enqueue(collective);
+}
+
+static void take_place(struct collective *collective, sinew_request *request)
+{
+    const sinew_comm *comm = collective->comm;
+    if (list_empty(&comm->collectives->held) || collectives_are_nested(comm->context)) {
+        collective_admit(collective, request);
+        return;
+    }
+    collective->request = request;
+    collective->sequence = UINT64_MAX;
+    list_append(&comm->collectives->held, &collective->link);
+}
+
+void collective_await_turn(struct collective *collective, sinew_request *request)
+{
+    take_place(collective, request);
+    request_await(request, SINEW_FOREVER);
 }
 
 sinew_request *collective_queue(struct collective *collective)
@@ -63,14 +87,13 @@ sinew_request *collective_queue(struct collective *collective)
         return NULL;
     }
     request_init(queued, context, &context->requests);
-    collective_enlist(collective, queued);
-    enqueue(collective);
+    take_place(collective, queued);
     return queued;
 }
 
 int collective_hand_over(const sinew_comm *comm, sinew_request *queued, sinew_request **request)
 {
-    run_queue(&comm->collectives->task);
+    if (list_empty(&comm->collectives->held)) run_queue(&comm->collectives->task);
     return request_hand_over(queued, request);
 }
 
@@ -144,6 +167,7 @@ int collectives_create(sinew_comm *comm)
     struct collectives *collectives = comm->collectives = calloc(1, sizeof *collectives);
     if (!collectives) return fail_memory("a communicator");
     list_init(&collectives->queue);
+    list_init(&collectives->held);
     list_init(&collectives->plans);
     collectives->task.step = run_queue;
     collectives->model = model_of(comm->context);

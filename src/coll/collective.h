@@ -49,6 +49,7 @@ static inline uint64_t collective_tag(uint64_t sequence)
 /* A communicator's collectives. */
 struct collectives {
     struct list queue; /* the first is running */
+    struct list held;  /* a hold, and what was posted after it: see hold.h */
     uint64_t sequence;
     struct placement placement;
     struct task task;
@@ -65,7 +66,25 @@ void collectives_destroy(sinew_comm *comm);
 
 static inline bool collectives_are_idle(const sinew_comm *comm)
 {
-    return list_empty(&comm->collectives->queue);
+    return list_empty(&comm->collectives->queue) && list_empty(&comm->collectives->held);
+}
+
+/* Whether this thread is posting for a hold, and so has the lock already. */
+static inline bool collectives_are_nested(const struct context *context)
+{
+    return atomic_load_explicit(&context->holding_thread, memory_order_relaxed) ==
+           __builtin_thread_pointer();
+}
+
+/* Bracket the calls that a hold's owner may make. */
+static inline void collectives_enter(struct context *context)
+{
+    if (likely(!collectives_are_nested(context))) context_enter(context);
+}
+
+static inline void collectives_leave(struct context *context)
+{
+    if (likely(!collectives_are_nested(context))) context_leave(context);
 }
 
 /* Runs the state of `bytes` on the caller's stack, or starts a copy if there is a `request`. The
@@ -81,6 +100,12 @@ int collective_hand_over(const sinew_comm *comm, sinew_request *queued, sinew_re
 
 /* Queues a blocking collective that could not finish at once, and waits for it. */
 void collective_await(struct collective *collective);
+
+/* The same for one that has not been enlisted, because others are ahead of it. */
+void collective_await_turn(struct collective *collective, sinew_request *request);
+
+/* Enlists and queues it, whatever holds there are. */
+void collective_admit(struct collective *collective, sinew_request *request);
 
 /* Drops the messages for it that no receive awaits, now and later, so that their senders finish. */
 COLD void collective_refuse_messages(struct collective *collective);
@@ -124,9 +149,12 @@ static ALWAYS_INLINE int collective_run(struct collective *collective)
 {
     sinew_request request;
     request_init(&request, collective->comm->context, NULL);
-    collective_enlist(collective, &request);
-    if (!collectives_are_idle(collective->comm) || !collective_step(collective))
-        collective_await(collective);
+    if (likely(collectives_are_idle(collective->comm))) {
+        collective_enlist(collective, &request);
+        if (!collective_step(collective)) collective_await(collective);
+    } else {
+        collective_await_turn(collective, &request);
+    }
     collective->request = NULL;
     return request_reap(&request);
 }

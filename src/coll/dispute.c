@@ -35,7 +35,7 @@ static struct disputes *disputes_of(const sinew_comm *comm)
 
 static struct collective *running_on(const sinew_comm *comm)
 {
-    return collectives_are_idle(comm)
+    return list_empty(&comm->collectives->queue)
                ? NULL
                : list_first(&comm->collectives->queue, struct collective, link);
 }

@@ -1,5 +1,6 @@
 #include "coll/reduction.h"
 
+#include "coll/collective.h"
 #include "util/copy.h"
 #include "util/error.h"
 
@@ -49,10 +50,10 @@ static int find_own(struct context *context, sinew_type type, sinew_op op,
     bool is_opaque = type > SINEW_OPAQUE(0) && type <= SINEW_OPAQUE(OPAQUE_BYTES_MAX);
     size_t bytes = is_opaque ? type - SINEW_OPAQUE(0) : element_bytes_of(type);
     if (!bytes) return fail(SINEW_ERR_ARGUMENT, "%u is not a sinew_type", type);
-    context_enter(context);
+    collectives_enter(context);
     const struct user_op *own = own_op(context, op);
     if (own) *reduction = (struct reduction){NULL, bytes, *own, type, NULL};
-    context_leave(context);
+    collectives_leave(context);
     if (!own) return fail_op(op);
     *signature ^=
         reduction_signature(0, is_opaque ? SIGNED_OPAQUE : type,

@@ -125,9 +125,9 @@ int run_post(struct run *run, int result, sinew_request **request)
         return result;
     }
     struct context *context = run->call.comm->context;
-    context_enter(context);
+    collectives_enter(context);
     result = post(run, NULL, request);
-    context_leave(context);
+    collectives_leave(context);
     return result;
 }
 

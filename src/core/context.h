@@ -83,9 +83,10 @@ struct context {
     int64_t next_attendance;
     struct idleness idleness;
     struct service *service;
-    struct list seats;    /* at pollers */
-    struct list queued;   /* the unfinished operations that queues hold */
-    void *calling_thread; /* the one that is running callbacks, if any */
+    struct list seats;              /* at pollers */
+    struct list queued;             /* the unfinished operations that queues hold */
+    _Atomic(void *) holding_thread; /* see coll/hold.h; read without the lock */
+    void *calling_thread;           /* the one that is running callbacks, if any */
 
     enum peer_state state; /* what the peers are told of this process */
     peer_id self;

@@ -142,6 +142,7 @@ static bool wait_for(struct context *context, wait_condition *holds, int64_t dea
 
 bool job_wind_down(struct context *context, int64_t deadline)
 {
+    streams_wind_down(context);
     if (!wait_for(context, needs_no_answers, deadline)) return false;
     if (context->state == PEER_OPEN) peers_announce(context, PEER_CLOSING);
     if (!wait_for(context, has_delivered, deadline)) return false;

@@ -260,7 +260,9 @@ void inlet_on_end(struct streams *streams, struct peer *peer, const struct heade
                   const void *payload, size_t bytes)
 {
     struct inlet *inlet = find(streams, peer, header, 0);
-    if (inlet)
+    if (inlet && header->tag == -SINEW_ERR_ABORTED) /* which waits for no reader */
+        finish(inlet, pipe_failure(inlet->source, header->tag, payload, bytes));
+    else if (inlet)
         keep(inlet, (struct record){.kind = RECORD_END, .tag = header->tag, .bytes = bytes},
              payload);
 }

@@ -24,6 +24,7 @@ struct streams {
     struct pool parcels;
     struct pool errands;
     struct peer_watcher watcher;
+    bool is_winding_down;
     pipe_handler *const *handlers; /* by kind of packet */
 };
 

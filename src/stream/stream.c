@@ -1,6 +1,6 @@
 #include "stream/stream.h"
 
-#include "coll/reduction.h"
+#include "coll/kernels.h"
 
 #define DEFAULT_CAPACITY (1 * MIB)
 #define CAPACITY_MAX (1024 * MIB)
@@ -107,12 +107,13 @@ int sinew_stream_create(sinew_comm *comm, sinew_type type, size_t capacity, sine
     if (capacity > CAPACITY_MAX)
         return fail(SINEW_ERR_ARGUMENT, "a stream cannot hold %zu bytes: the most is %zu", capacity,
                     CAPACITY_MAX);
-    struct reduction reduction;
-    int result = reduction_find(type, SINEW_SUM, &reduction);
-    if (result != SINEW_OK) return result;
+    size_t item_bytes = type < KERNEL_TYPES ? kernel_element_bytes[type] : 0;
+    if (!item_bytes)
+        return fail(SINEW_ERR_ARGUMENT, "%u is not a built-in type: use SINEW_UINT8 for others",
+                    type);
     context_enter(comm->context);
-    result = create(comm->context, type, reduction.element_bytes,
-                    capacity ? capacity : DEFAULT_CAPACITY, stream);
+    int result =
+        create(comm->context, type, item_bytes, capacity ? capacity : DEFAULT_CAPACITY, stream);
     context_leave(comm->context);
     return result;
 }

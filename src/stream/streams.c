@@ -56,6 +56,11 @@ int streams_open(struct context *context)
     return SINEW_OK;
 }
 
+void streams_wind_down(struct context *context)
+{
+    context->streams->is_winding_down = true;
+}
+
 bool streams_have_delivered(const struct context *context)
 {
     return outlets_have_delivered(context->streams);

@@ -5,6 +5,9 @@
 
 int streams_open(struct context *context);
 
+/* Fails the collectives that would wait for this rank to write or read a stream. */
+void streams_wind_down(struct context *context);
+
 /* Whether all that has been committed or put has gone out. */
 bool streams_have_delivered(const struct context *context);
 

@@ -13,6 +13,7 @@ if HAVE_CHECK
 TESTS += test/stream/stream
 check_PROGRAMS += test/stream/stream
 test_stream_stream_SOURCES = \
+    test/stream/collectives.c \
     test/stream/endings.c \
     test/stream/fifo.c \
     test/stream/fixture.c \

@@ -66,6 +66,10 @@ ON_RANKS(finalize_frees_what_was_left_open)
     EXPECT_OK(sinew_send_stream(world, next, 3, streams[5], SINEW_UNTIL_END, &request));
     EXPECT_OK(sinew_recv_alloc(world, previous, 3, &allocation, NULL, &request));
     for (int i = 0; i < 5; i++) EXPECT_OK(sinew_barrier(world, NULL));
+    sinew_streamed bcast = {SINEW_BCAST, .count = SINEW_UNTIL_END, .in = streams[6],
+                            .out = stream_new(0)};
+    EXPECT_OK(sinew_stream_collective(world, &bcast, &request));
+    EXPECT_OK(sinew_barrier(world, &request));
     EXPECT_OK(sinew_finalize(world));
     world = NULL;
     EXPECT(!allocation);
@@ -84,6 +88,11 @@ ON_RANKS(a_rank_that_dies_fails_its_streams)
     EXPECT_OK(sinew_stream_listen(world, SINEW_ANY_RANK, 1, puts));
     EXPECT_OK(sinew_flow_circuit(world, 0, (int[]){1, 2}, 2, in, out, &circuit));
     EXPECT_OK(sinew_flow_packets(world, routes, COUNT_OF(routes), packets, &flow));
+    sinew_streamed sum = {
+        SINEW_ALLREDUCE,     0, SINEW_INT8, SINEW_SUM, SINEW_UNTIL_END, .in = stream_new(0),
+        .out = stream_new(0)};
+    sinew_request *request = NULL;
+    EXPECT_OK(sinew_stream_collective(world, &sum, &request));
     if (rank == 2) {
         for (int from = 0; from < 2; from++)
             EXPECT_OK(sinew_recv(world, from, 1, NULL, 0, NULL, NULL));
@@ -95,6 +104,8 @@ ON_RANKS(a_rank_that_dies_fails_its_streams)
     EXPECT_ERROR(read_to_failure(packets), SINEW_ERR_PEER, "rank 2");
     EXPECT_ERROR(read_to_failure(puts), SINEW_ERR_PEER, "rank 2");
     EXPECT_ERROR(rank == 0 ? write_to_failure(in) : read_to_failure(out), SINEW_ERR_PEER, "rank 2");
+    EXPECT_OK(sinew_stream_end(sum.in));
+    EXPECT_EQUAL(finish(&request), SINEW_ERR_PEER);
     EXPECT_ERROR(sinew_flow_close(flow, NULL), SINEW_ERR_PEER, "rank 2");
     EXPECT_OK(sinew_send(world, 1 - rank, 2, NULL, 0, NULL));
     EXPECT_OK(sinew_recv(world, 1 - rank, 2, NULL, 0, NULL, NULL));

@@ -191,6 +191,42 @@ ON_RANKS(types_must_agree)
     for (int i = 0; i < 2; i++) EXPECT_OK(sinew_stream_free(out[i]));
 }
 
+ON_RANKS(an_abort_fails_every_stream_of_the_communicator)
+{
+    enum { COUNT = 6 };
+    sinew_comm *comm = NULL;
+    sinew_stream *streams[COUNT];
+    sinew_request *requests[5];
+    sinew_flow *flow = NULL;
+    sinew_span span;
+    void *data = allocate(MIB);
+    for (int i = 0; i < COUNT; i++) streams[i] = stream_new(SMALL);
+    EXPECT_OK(sinew_comm_dup(world, &comm));
+    EXPECT_OK(sinew_stream_listen(comm, previous, 3, streams[0]));
+    EXPECT_OK(sinew_flow_packets(comm, &(sinew_route){1, SINEW_ANY_RANK, 0}, 1,
+                                 rank ? NULL : streams[1], &flow));
+    EXPECT_OK(sinew_flow_send(flow, 1, data, MIB, &requests[0]));
+    EXPECT_OK(sinew_send_stream(comm, next, 1, streams[2], SINEW_UNTIL_END, &requests[1]));
+    EXPECT_OK(sinew_recv_stream(comm, previous, 1, streams[3], NULL, &requests[2]));
+    EXPECT_OK(sinew_send_stream(comm, next, 2, streams[4], 8, &requests[3]));
+    sinew_streamed bcast = {SINEW_BCAST, .count = SINEW_UNTIL_END};
+    *(rank ? &bcast.out : &bcast.in) = streams[5];
+    EXPECT_OK(sinew_stream_collective(comm, &bcast, &requests[4]));
+    write_all(streams[2], "a", 1);
+    EXPECT_OK(sinew_stream_peek(streams[3], 1, &span, SINEW_FOREVER));
+    EXPECT_OK(sinew_barrier(world, NULL));
+
+    if (rank == 0) EXPECT_OK(sinew_comm_abort(comm, "enough"));
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        EXPECT_ERROR(finish(&requests[i]), SINEW_ERR_ABORTED, "enough");
+    EXPECT_ERROR(read_to_failure(streams[0]), SINEW_ERR_ABORTED, "enough");
+    EXPECT_ERROR(sinew_stream_put(comm, next, 3, data, 1, NULL), SINEW_ERR_ABORTED, "enough");
+    EXPECT_EQUAL(sinew_flow_close(flow, NULL), SINEW_ERR_ABORTED);
+    for (int i = 0; i < COUNT; i++) EXPECT_OK(sinew_stream_free(streams[i]));
+    EXPECT_OK(sinew_comm_free(comm));
+    free(data);
+}
+
 ON_RANKS(freeing_a_communicator_fails_what_waits_on_it)
 {
     sinew_comm *comm = NULL;

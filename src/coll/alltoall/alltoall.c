@@ -79,7 +79,8 @@ static __attribute__((noinline)) int post_on_heap(const struct alltoall *model,
     if (!started) return SINEW_ERR_MEMORY;
     if (model->runs) ++*model->runs;
     const struct algorithm *algorithm = workspace_of(comm)->algorithm;
-    if (algorithm->work_ahead && model->collective.step == step)
+    if (algorithm->work_ahead && model->collective.step == step &&
+        list_empty(&comm->collectives->held))
         algorithm->work_ahead(alltoall, !request);
     return collective_hand_over(comm, started, request);
 }
@@ -89,7 +90,7 @@ static ALWAYS_INLINE int post(struct alltoall *model, sinew_request **request)
     sinew_comm *comm = model->collective.comm;
     struct workspace *workspace = workspace_of(comm);
     int result = SINEW_OK;
-    context_enter(comm->context);
+    collectives_enter(comm->context);
     if (likely(!request && collectives_are_idle(comm) && !workspace->algorithm->work_ahead)) {
         spell_out(model, workspace->arrays, false);
         if (model->runs) ++*model->runs;
@@ -97,7 +98,7 @@ static ALWAYS_INLINE int post(struct alltoall *model, sinew_request **request)
     } else {
         result = post_on_heap(model, request);
     }
-    context_leave(comm->context);
+    collectives_leave(comm->context);
     return result;
 }
 
