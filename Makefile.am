@@ -36,6 +36,8 @@ include src/topo/Makefile.inc
 include src/transport/ofi/Makefile.inc
 include src/transport/verbs/Makefile.inc
 include tools/Makefile.inc
+include man/Makefile.inc
+include packaging/Makefile.inc
 include examples/Makefile.inc
 include examples/rma.inc
 include bench/Makefile.inc
@@ -52,5 +54,6 @@ include test/fail/Makefile.inc
 include test/ofi/Makefile.inc
 include test/verbs/Makefile.inc
 include test/examples/Makefile.inc
+include test/install/Makefile.inc
 include test/sim/Makefile.inc
 include test/tools/Makefile.inc

@@ -22,7 +22,18 @@ SINEW_DEPENDENCY([pmix], [PMIX], [pmix >= 3.0], [starting under PMIx launchers])
 SINEW_DEPENDENCY([jansson], [JANSSON], [jansson >= 2.11], [sinew-counters and sinew-perf --json])
 SINEW_DEPENDENCY([check], [CHECK], [check >= 0.15], [the tests])
 
-AC_CONFIG_FILES([Makefile sinew.pc])
+AC_ARG_VAR([SCDOC], [the scdoc program, for the man pages; or no])
+AC_CHECK_PROG([SCDOC], [scdoc], [scdoc], [no])
+AM_CONDITIONAL([WITH_SCDOC], [test "$SCDOC" != no])
+AM_CONDITIONAL([HAVE_MAN_PAGES], [test "$SCDOC" != no || test -f "$srcdir/man/sinew.3"])
+AM_COND_IF([HAVE_MAN_PAGES], [sinew_found=yes], [sinew_found=no])
+SINEW_SUMMARIZE([man pages], [from scdoc, or from the release tarball])
+
+# So that a program finds the library outside the system's own folders.
+AS_IF([test "x$prefix" != x/usr], [AC_SUBST([PC_RPATH], ['-Wl,-rpath,${libdir}'])])
+
+AC_CONFIG_FILES([Makefile sinew.pc packaging/cmake/sinew-config.cmake
+    packaging/cmake/sinew-config-version.cmake])
 AC_OUTPUT
 
 AS_ECHO(["

@@ -20,6 +20,10 @@ AS_CASE([$with_$1], [yes|no|auto], [], [$2_LIBS="$$2_LIBS -R$with_$1/lib -R$with
 PKG_CONFIG_PATH=$sinew_saved_path
 
 AM_CONDITIONAL([HAVE_$2], [test $sinew_found = yes])
-sinew_summary="$sinew_summary
-  m4_format([%-10s], [$1]) $sinew_found	$4"
+SINEW_SUMMARIZE([$1], [$4])
+])
+
+# SINEW_SUMMARIZE(NAME, PURPOSE): adds a line, which says $sinew_found, to $sinew_summary.
+AC_DEFUN([SINEW_SUMMARIZE], [sinew_summary="$sinew_summary
+  m4_format([%-10s], [$1]) $sinew_found	$2"
 ])

@@ -46,8 +46,8 @@ install_build_packages() {
 }
 
 install_test_packages() {
-    install_build_packages check g++ iproute2 libfabric-dev libibverbs-dev libjansson-dev \
-        libjemalloc2 libpmix-dev librdmacm-dev mpich openmpi-bin "$@"
+    install_build_packages check cmake g++ iproute2 libfabric-dev libibverbs-dev libjansson-dev \
+        libjemalloc2 libpmix-dev librdmacm-dev mpich openmpi-bin scdoc "$@"
 }
 
 # quietly COMMAND...: shows its output only if it fails.

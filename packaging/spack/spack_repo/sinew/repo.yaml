@@ -1,0 +1,3 @@
+repo:
+  namespace: sinew
+  api: v2.0
