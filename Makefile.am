@@ -48,6 +48,7 @@ include test/transport/Makefile.inc
 include test/coll/Makefile.inc
 include test/mem/Makefile.inc
 include test/embed/Makefile.inc
+include test/fuzz/Makefile.inc
 include test/rma/Makefile.inc
 include test/stream/Makefile.inc
 include test/fail/Makefile.inc

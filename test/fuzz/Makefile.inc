@@ -1,0 +1,16 @@
+EXTRA_DIST += test/fuzz/libfuzzer.c
+
+if HAVE_CHECK
+TESTS += test/fuzz/seeded
+check_PROGRAMS += test/fuzz/seeded
+test_fuzz_seeded_SOURCES = \
+    test/fuzz/pmi.c \
+    test/fuzz/seeded.c \
+    test/fuzz/settings.c \
+    test/fuzz/targets.h \
+    test/fuzz/wire.c \
+    tools/run/pmi_server.c
+test_fuzz_seeded_CFLAGS = $(TEST_FLAGS) -I$(srcdir)/tools
+test_fuzz_seeded_LDADD = test/support/libtesting.la $(INTERNAL_TEST_LIBS)
+test_fuzz_seeded_LDFLAGS = $(INTERNAL_TEST_FLAGS)
+endif

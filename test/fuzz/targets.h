@@ -1,0 +1,20 @@
+/* Each target takes any bytes, and aborts if what it feeds them to breaks a promise. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void fuzz_pmi(const uint8_t *data, size_t bytes);
+void fuzz_settings(const uint8_t *data, size_t bytes);
+void fuzz_wire(const uint8_t *data, size_t bytes);
+
+/* Pieces of valid input, each list ending with NULL. */
+extern const char *const pmi_words[];
+extern const char *const settings_words[];
+
+#define PROMISE(condition)                                                                         \
+    ((condition) ? (void)0                                                                         \
+                 : (printf("%s:%d: broken: %s\n", __FILE__, __LINE__, #condition), fflush(stdout), \
+                    abort()))
