@@ -210,7 +210,6 @@ ON_RANKS(notices_the_death_of_a_client_whose_child_lives)
 {
     struct service service;
     int ends[2];
-    if (job_uses_network()) return;
     start_service(&service);
     EXPECT_OK(pipe2(ends, O_CLOEXEC));
     pid_t client = start_client(&service, "forks", ends[0]);

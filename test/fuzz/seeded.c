@@ -12,7 +12,7 @@ static const struct target {
 } targets[] = {
     {"pmi", fuzz_pmi, pmi_words, 2000},
     {"settings", fuzz_settings, settings_words, 500},
-    {"wire", fuzz_wire, NULL, 150},
+    {"wire", fuzz_wire, wire_words, 150},
 };
 
 enum { PIECES_MAX = 200, PIECE_BYTES_MAX = 64 };
@@ -20,9 +20,8 @@ enum { PIECES_MAX = 200, PIECE_BYTES_MAX = 64 };
 /* Words of the target's language, if it has one, among stray bytes. */
 static size_t make_input(const char *const *words, uint64_t seed, uint8_t *input)
 {
-    size_t word_count = 0, bytes = 0;
-    while (words && words[word_count]) word_count++;
-    for (uint64_t left = random_below(&seed, words ? PIECES_MAX / 10 : PIECES_MAX); left > 0; left--)
+    size_t word_count = count_words(words), bytes = 0;
+    for (uint64_t left = random_below(&seed, word_count ? PIECES_MAX / 10 : PIECES_MAX); left > 0; left--)
         if (word_count && random_below(&seed, 16))
             bytes = stpcpy((char *)input + bytes, words[random_below(&seed, word_count)]) -
                     (char *)input;

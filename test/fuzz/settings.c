@@ -1,7 +1,11 @@
-/* Settings: lines of NAME=VALUE, and all that parses a value further. */
+/* Settings: a settings file, its lines as NAME=VALUE, and all that parses a value further. */
 #include "boot/stream.h"
 #include "fuzz/targets.h"
 #include "job/job.h"
+#include "util/settings_file.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 const char *const settings_words[] = {"\ntransports=",
                                       "\nalltoallv=",
@@ -21,7 +25,7 @@ const char *const settings_words[] = {"\ntransports=",
                                       "9223372036854775807",
                                       "G",
                                       "yes",
-                                      "[::1]:",
+                                      "[::1]:", "\xef\xbb\xbf", "\xff\xfe", "\r", "\"", "#",
                                       " ",
                                       NULL};
 
@@ -37,8 +41,22 @@ static void set(sinew_config *config, const char *name, const char *value)
                 strtol(endpoint.port, NULL, 10) == strtol(strrchr(value, ':') + 1, NULL, 10));
 }
 
+static void read_as_file(const uint8_t *data, size_t bytes)
+{
+    sinew_config *config = NULL;
+    char path[32];
+    int file = memfd_create("settings", MFD_CLOEXEC);
+    PROMISE(write(file, data, bytes) == (ssize_t)bytes && sinew_config_create(&config) == SINEW_OK);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    int result = settings_file_read(path, config);
+    PROMISE(result == SINEW_OK || (result == SINEW_ERR_SETTING && strstr(sinew_last_error(), path)));
+    sinew_config_free(config);
+    close(file);
+}
+
 void fuzz_settings(const uint8_t *data, size_t bytes)
 {
+    read_as_file(data, bytes);
     sinew_config *config = NULL;
     char *text = strndup((const char *)data, bytes);
     PROMISE(text && sinew_config_create(&config) == SINEW_OK);
@@ -46,6 +64,8 @@ void fuzz_settings(const uint8_t *data, size_t bytes)
         const char *name = strsep(&value, "=");
         set(config, name, value ? value : "");
     }
+
+    set(config, "settings_file", ""); /* the input must not choose a file to read */
 
     /* What a config has accepted, it can load. */
     static struct settings settings;

@@ -13,6 +13,14 @@ void fuzz_wire(const uint8_t *data, size_t bytes);
 /* Pieces of valid input, each list ending with NULL. */
 extern const char *const pmi_words[];
 extern const char *const settings_words[];
+extern const char *const wire_words[];
+
+static inline size_t count_words(const char *const *words)
+{
+    size_t count = 0;
+    while (words[count]) count++;
+    return count;
+}
 
 #define PROMISE(condition)                                                                         \
     ((condition) ? (void)0                                                                         \

@@ -9,6 +9,8 @@
 
 enum { BUFFER_BYTES = 20000, BUFFERS = 24, STEPS_MAX = 100, GUARD_BYTES = 64, UNTOUCHED = 0xa5 };
 
+const char *const wire_words[] = {NULL};
+
 struct script {
     const uint8_t *data;
     size_t left;

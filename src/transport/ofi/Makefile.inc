@@ -18,6 +18,8 @@ libsinew_ofi_la_SOURCES = \
     src/transport/ofi/onesided.h \
     src/transport/ofi/progress.c \
     src/transport/ofi/progress.h \
+    src/transport/ofi/overlay.c \
+    src/transport/ofi/overlay.h \
     src/transport/ofi/provider.c \
     src/transport/ofi/quirks.c \
     src/transport/ofi/quirks.h \

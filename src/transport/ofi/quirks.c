@@ -1,9 +1,9 @@
 #include "transport/ofi/quirks.h"
 
-#include <pthread.h>
+#include "transport/ofi/overlay.h"
+
 #include <rdma/fabric.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define ANY_PROVIDER "ofi:"
@@ -36,48 +36,39 @@ struct quirks quirks_of(const char *transport)
     return (struct quirks){provider, .max_payload = 16 * KIB - 128};
 }
 
-static pthread_mutex_t environment_lock = PTHREAD_MUTEX_INITIALIZER;
-static const char *added[16];
-static size_t added_count;
-
-static void set_default(const char *name, const char *value)
-{
-    if (!getenv(name) && setenv(name, value, 0) == 0) added[added_count++] = name;
-}
-
 void environment_enter(uint64_t secret, int job_size)
 {
     char text[40];
-    pthread_mutex_lock(&environment_lock);
+    overlay_begin();
 
     /* The usual monitor patches the allocator. kdreg2 is a kernel module, found on Crays. */
     bool kdreg2 = fi_version() >= FI_VERSION(2, 0) && access("/dev/kdreg2", R_OK) == 0;
-    set_default("FI_MR_CACHE_MONITOR", kdreg2 ? "kdreg2" : "disabled");
+    overlay_add("FI_MR_CACHE_MONITOR", kdreg2 ? "kdreg2" : "disabled");
 
     /* With matching in hardware alone, a NIC that runs out of entries all but hangs. */
-    set_default("FI_CXI_RX_MATCH_MODE", "hybrid");
+    overlay_add("FI_CXI_RX_MATCH_MODE", "hybrid");
 
     /* Without this, a peer can go on reaching a region after it is deregistered. */
-    set_default("FI_CXI_MR_MATCH_EVENTS", "1");
+    overlay_add("FI_CXI_MR_MATCH_EVENTS", "1");
 
     /* Sinew has shared memory of its own, and EFA's would leave nothing to sleep on. */
-    set_default("FI_EFA_ENABLE_SHM_TRANSFER", "0");
+    overlay_add("FI_EFA_ENABLE_SHM_TRANSFER", "0");
 
     /* Omni-Path keeps jobs apart by this, in hexadecimal. Half of the secret stays unpublished. */
     snprintf(text, sizeof text, "%08x%024x", (unsigned)(secret >> 32), 0);
-    set_default("FI_OPX_UUID", text);
+    overlay_add("FI_OPX_UUID", text);
 
     /* Otherwise rxm's memory grows with its peers, and it reposts buffers to closed connections. */
-    set_default("FI_OFI_RXM_USE_SRX", "1");
-    set_default("FI_OFI_RXM_MSG_RX_SIZE", "512");
+    overlay_add("FI_OFI_RXM_USE_SRX", "1");
+    overlay_add("FI_OFI_RXM_MSG_RX_SIZE", "512");
 
     /* rxm sizes a queue by this, and its own guess is more than small devices allow. */
     snprintf(text, sizeof text, "%d", job_size < 64 ? 64 : job_size);
-    set_default("FI_UNIVERSE_SIZE", text);
+    overlay_add("FI_UNIVERSE_SIZE", text);
+    overlay_show();
 }
 
 void environment_leave(void)
 {
-    while (added_count) unsetenv(added[--added_count]);
-    pthread_mutex_unlock(&environment_lock);
+    overlay_end();
 }
