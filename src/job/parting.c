@@ -97,18 +97,19 @@ static bool never(void *subject)
 static void keep_moving(void *subject)
 {
     struct context *context = subject;
+    context_enter(context);
     progress_until(context, never, NULL, 1);
     if (context->parting->heard & AFTER_LOSS && !context->parting->has_taken_census)
         take_census(context->parting);
+    context_leave(context);
 }
 
 static int pass_launchers_barrier(struct context *context)
 {
     struct boot *boot = context->boot;
-    if (!boot->barrier_blocks) return boot->barrier(boot, keep_moving, context);
-    int held = service_hold(context);
-    context_leave(context);
-    int result = boot->barrier(boot, NULL, NULL);
+    int held = boot->barrier_blocks ? service_hold(context) : SINEW_OK;
+    context_leave(context); /* the launcher's lock comes first */
+    int result = boot->barrier(boot, keep_moving, context);
     context_enter(context);
     return result != SINEW_OK ? result : held;
 }
