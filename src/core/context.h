@@ -52,8 +52,8 @@ struct idleness {
     unsigned spells;
     unsigned yields;
     long switches;
-    int sleepers;
-    int dormant; /* who has armed the transports, and left */
+    atomic_int sleepers; /* these two change only under the lock */
+    atomic_int dormant;  /* who has armed the transports, and left */
     bool roused;
     int alarm; /* an eventfd that ends the sleepers' sleep */
 };
@@ -136,10 +136,17 @@ void context_destroy(struct context *context);
 
 COLD void context_rouse(struct context *context);
 
+/* Without the lock it is only a hint. */
+static inline bool context_has_sleepers(const struct context *context)
+{
+    return atomic_load_explicit(&context->idleness.sleepers, memory_order_relaxed) |
+           atomic_load_explicit(&context->idleness.dormant, memory_order_relaxed);
+}
+
 /* A call may have finished a sleeper's operation, or left it work to do. */
 static inline void context_rouse_any(struct context *context)
 {
-    if (unlikely(context->idleness.sleepers | context->idleness.dormant)) context_rouse(context);
+    if (unlikely(context_has_sleepers(context))) context_rouse(context);
 }
 
 /* Bracket every call of the API. */

@@ -7,19 +7,12 @@ enum { NUDGES_PER_LAP = 8 };
 
 #define NO_INLINE __attribute__((noinline))
 
-/* Read without the lock: a sleeper that this misses finds the change after its nap. */
-static inline bool has_sleepers(const struct context *context)
-{
-    return __atomic_load_n(&context->idleness.sleepers, __ATOMIC_RELAXED) |
-           __atomic_load_n(&context->idleness.dormant, __ATOMIC_RELAXED);
-}
-
 static NO_INLINE int nudge(sinew_stream *stream, uint64_t position, uint64_t *next)
 {
     struct context *context = stream->context;
     *next = position + stream->ring.capacity / NUDGES_PER_LAP;
     bool is_attached = atomic_load_explicit(&stream->attached, memory_order_relaxed);
-    if (!is_attached && !has_sleepers(context)) return SINEW_OK;
+    if (!is_attached && !context_has_sleepers(context)) return SINEW_OK;
     context_enter(context);
     if (is_attached) progress_turn(context);
     context_leave(context);
@@ -115,7 +108,7 @@ int sinew_stream_commit(sinew_stream *stream, size_t bytes)
     written += bytes;
     /* Release: a reader that sees the position sees the bytes. */
     atomic_store_explicit(&stream->written, written, memory_order_release);
-    if (unlikely(written >= stream->next_push || has_sleepers(stream->context)))
+    if (unlikely(written >= stream->next_push || context_has_sleepers(stream->context)))
         return nudge(stream, written, &stream->next_push);
     return SINEW_OK;
 }
@@ -175,7 +168,7 @@ int sinew_stream_release(sinew_stream *stream, size_t bytes)
         pass_message(stream, bytes);
     else if (likely(bytes)) /* release: these bytes have been read before they are written again */
         atomic_store_explicit(&stream->read, read, memory_order_release);
-    if (unlikely(read >= stream->next_pull || has_sleepers(stream->context)))
+    if (unlikely(read >= stream->next_pull || context_has_sleepers(stream->context)))
         return nudge(stream, read, &stream->next_pull);
     return SINEW_OK;
 }

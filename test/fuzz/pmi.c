@@ -86,7 +86,8 @@ void fuzz_pmi(const uint8_t *data, size_t bytes)
     bytes = min_size(bytes, 2 * (size_t)PMI_LINE_MAX);
     for (size_t done = 0, length = 0; done < bytes; done += length) {
         const uint8_t *newline = memchr(data + done, '\n', bytes - done);
-        length = min_size(newline ? (size_t)(newline + 1 - data) - done : bytes - done, PMI_LINE_MAX);
+        length =
+            min_size(newline ? (size_t)(newline + 1 - data) - done : bytes - done, PMI_LINE_MAX);
         parse_line((const char *)data + done, length);
     }
     talk_to_server(data, bytes);

@@ -21,7 +21,8 @@ enum { PIECES_MAX = 200, PIECE_BYTES_MAX = 64 };
 static size_t make_input(const char *const *words, uint64_t seed, uint8_t *input)
 {
     size_t word_count = count_words(words), bytes = 0;
-    for (uint64_t left = random_below(&seed, word_count ? PIECES_MAX / 10 : PIECES_MAX); left > 0; left--)
+    for (uint64_t left = random_below(&seed, word_count ? PIECES_MAX / 10 : PIECES_MAX); left > 0;
+         left--)
         if (word_count && random_below(&seed, 16))
             bytes = stpcpy((char *)input + bytes, words[random_below(&seed, word_count)]) -
                     (char *)input;

@@ -25,7 +25,12 @@ const char *const settings_words[] = {"\ntransports=",
                                       "9223372036854775807",
                                       "G",
                                       "yes",
-                                      "[::1]:", "\xef\xbb\xbf", "\xff\xfe", "\r", "\"", "#",
+                                      "[::1]:",
+                                      "\xef\xbb\xbf",
+                                      "\xff\xfe",
+                                      "\r",
+                                      "\"",
+                                      "#",
                                       " ",
                                       NULL};
 
@@ -49,7 +54,8 @@ static void read_as_file(const uint8_t *data, size_t bytes)
     PROMISE(write(file, data, bytes) == (ssize_t)bytes && sinew_config_create(&config) == SINEW_OK);
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     int result = settings_file_read(path, config);
-    PROMISE(result == SINEW_OK || (result == SINEW_ERR_SETTING && strstr(sinew_last_error(), path)));
+    PROMISE(result == SINEW_OK ||
+            (result == SINEW_ERR_SETTING && strstr(sinew_last_error(), path)));
     sinew_config_free(config);
     close(file);
 }

@@ -81,12 +81,20 @@ static int send_with_faults(struct link *link, struct packet *packet)
                             0, NULL};
     if (forged.bytes) memcpy(payload, packet->payload, forged.bytes);
     switch (take_byte() % 8) {
-    case 0: return TRANSPORT_DONE;
-    case 1: true_ops->send(link, &forged); break;
-    case 2: forged.bytes = take_byte(); break;
+    case 0:
+        return TRANSPORT_DONE;
+    case 1:
+        true_ops->send(link, &forged);
+        break;
+    case 2:
+        forged.bytes = take_byte();
+        break;
     case 3:
-    case 4: alter(&forged.header, sizeof forged.header); break;
-    default: alter(payload, forged.bytes);
+    case 4:
+        alter(&forged.header, sizeof forged.header);
+        break;
+    default:
+        alter(payload, forged.bytes);
     }
     return true_ops->send(link, &forged);
 }
@@ -132,25 +140,54 @@ static void post(struct end *end, unsigned kind, size_t bytes)
     void *sink = slot->memory;
     size_t sizes[] = {bytes, bytes};
     switch (kind) {
-    case 0: sinew_send(comm, other, 0, source, bytes, request); break;
-    case 1: sinew_recv(comm, other, SINEW_ANY_TAG, sink, 2 * bytes, NULL, request); break;
-    case 2: sinew_send_active(comm, other, 0, source, 8, source, bytes, request); break;
-    case 3: sinew_put(end->window, other, 0, source, bytes, request); break;
-    case 4: sinew_get(end->window, other, 8, sink, 2 * bytes, request); break;
-    case 5: sinew_atomic(end->window, other, 0, SINEW_INT64, SINEW_SUM, source, NULL, request); break;
-    case 6: sinew_flush(end->window, other, request); break;
-    case 7: sinew_put_granted(comm, &far->key, 0, source, bytes, request); break;
+    case 0:
+        sinew_send(comm, other, 0, source, bytes, request);
+        break;
+    case 1:
+        sinew_recv(comm, other, SINEW_ANY_TAG, sink, 2 * bytes, NULL, request);
+        break;
+    case 2:
+        sinew_send_active(comm, other, 0, source, 8, source, bytes, request);
+        break;
+    case 3:
+        sinew_put(end->window, other, 0, source, bytes, request);
+        break;
+    case 4:
+        sinew_get(end->window, other, 8, sink, 2 * bytes, request);
+        break;
+    case 5:
+        sinew_atomic(end->window, other, 0, SINEW_INT64, SINEW_SUM, source, NULL, request);
+        break;
+    case 6:
+        sinew_flush(end->window, other, request);
+        break;
+    case 7:
+        sinew_put_granted(comm, &far->key, 0, source, bytes, request);
+        break;
     case 8:
         if (sinew_stream_create(comm, SINEW_UINT8, 4096, &slot->stream) == SINEW_OK)
             sinew_recv_stream(comm, other, 0, slot->stream, NULL, request);
         break;
-    case 9: sinew_stream_put(comm, other, 1, source, bytes, request); break;
-    case 10: sinew_alltoall(comm, source, sink, bytes, request); break;
-    case 11: sinew_exchange(comm, source, sizes, NULL, &slot->inbox, request); break;
-    case 12: sinew_exchange_sparse(comm, 1, &other, source, sizes, NULL, &slot->inbox, request); break;
-    case 13: sinew_allreduce(comm, source, sink, bytes / 2, SINEW_INT32, SINEW_SUM, request); break;
-    case 14: sinew_allgather(comm, source, sink, bytes, request); break;
-    default: sinew_bcast(comm, sink, 2 * bytes, 0, request);
+    case 9:
+        sinew_stream_put(comm, other, 1, source, bytes, request);
+        break;
+    case 10:
+        sinew_alltoall(comm, source, sink, bytes, request);
+        break;
+    case 11:
+        sinew_exchange(comm, source, sizes, NULL, &slot->inbox, request);
+        break;
+    case 12:
+        sinew_exchange_sparse(comm, 1, &other, source, sizes, NULL, &slot->inbox, request);
+        break;
+    case 13:
+        sinew_allreduce(comm, source, sink, bytes / 2, SINEW_INT32, SINEW_SUM, request);
+        break;
+    case 14:
+        sinew_allgather(comm, source, sink, bytes, request);
+        break;
+    default:
+        sinew_bcast(comm, sink, 2 * bytes, 0, request);
     }
 }
 
@@ -166,10 +203,16 @@ static void take_step(void)
     unsigned step = take_byte();
     struct end *end = &ends[step % 2];
     switch (step / 2 % 8) {
-    case 0: make_up_packet(end); break;
-    case 1: sinew_cancel(end->latest); break;
+    case 0:
+        make_up_packet(end);
+        break;
+    case 1:
+        sinew_cancel(end->latest);
+        break;
     case 2:
-    case 3: packets_until_fault = 1 + step / 16 % 4; break;
+    case 3:
+        packets_until_fault = 1 + step / 16 % 4;
+        break;
     default: {
         unsigned kind = take_byte() % OPERATION_KINDS;
         size_t bytes = take_size();
@@ -238,7 +281,8 @@ static void close_end(struct end *end)
 {
     sinew_disconnect(end->comm, 0);
     for (struct buffer_slot *slot = end->slots; slot < end->slots + end->used; slot++) {
-        for (size_t i = 0; i < GUARD_BYTES; i++) PROMISE(slot->memory[slot->bytes + i] == UNTOUCHED);
+        for (size_t i = 0; i < GUARD_BYTES; i++)
+            PROMISE(slot->memory[slot->bytes + i] == UNTOUCHED);
         sinew_inbox_free(&slot->inbox);
         free(slot->memory);
     }
@@ -258,7 +302,8 @@ void fuzz_wire(const uint8_t *data, size_t bytes)
 
 /* A forged length may ask for any amount, and the library must cope with being refused. */
 const char *__asan_default_options(void); /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
-EXPORTED const char *__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
+EXPORTED const char *
+__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
 {
     return "allocator_may_return_null=1:max_allocation_size_mb=64";
 }
