@@ -15,7 +15,7 @@ struct series {
 };
 
 /* Checks all but the streams' state. Without the lock. */
-int series_describe(sinew_comm *comm, const sinew_streamed *call, struct series *series);
+int series_describe(sinew_comm *comm, const sinew_streamed *given, struct series *series);
 
 /* The memory that series_keep() needs. */
 size_t series_extra_bytes(const struct series *series, int size);

@@ -128,7 +128,8 @@ static size_t chunks_ready(const struct feeder *feeder)
     const struct series *series = &feeder->series;
     const sinew_stream *in = series->call.in, *out = series->call.out;
     size_t units = series->call.count - feeder->done;
-    if (in) units = min_size(units, (stream_written(in) - stream_read(in)) / series->in_unit);
+    if (in && series->in_unit)
+        units = min_size(units, (stream_written(in) - stream_read(in)) / series->in_unit);
     if (out && series->out_unit) units = min_size(units, stream_room(out) / series->out_unit);
     return max_size(units / series->chunk, 1);
 }
