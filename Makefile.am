@@ -32,6 +32,7 @@ EXTRA_libsinew_la_DEPENDENCIES = src/libsinew.map
 
 include src/Makefile.inc
 include src/boot/Makefile.inc
+include src/mpi/Makefile.inc
 include src/topo/Makefile.inc
 include src/transport/ofi/Makefile.inc
 include src/transport/verbs/Makefile.inc
@@ -47,6 +48,7 @@ include test/launch/Makefile.inc
 include test/transport/Makefile.inc
 include test/coll/Makefile.inc
 include test/mem/Makefile.inc
+include test/mpi/Makefile.inc
 include test/embed/Makefile.inc
 include test/fuzz/Makefile.inc
 include test/rma/Makefile.inc

@@ -20,6 +20,9 @@ SINEW_DEPENDENCY([libfabric], [LIBFABRIC], [libfabric >= 1.17], [the libfabric t
 SINEW_DEPENDENCY([verbs], [VERBS], [libibverbs librdmacm libmlx5], [InfiniBand and RoCE])
 SINEW_DEPENDENCY([pmix], [PMIX], [pmix >= 3.0], [starting under PMIx launchers])
 SINEW_DEPENDENCY([jansson], [JANSSON], [jansson >= 2.11], [sinew-counters and sinew-perf --json])
+SINEW_DEPENDENCY([openmpi], [OPENMPI], [ompi-c >= 4.0], [the bridge for Open MPI])
+SINEW_DEPENDENCY([mpich], [MPICH], [mpich >= 3.3], [the bridge for the MPICH family])
+AM_CONDITIONAL([HAVE_MPI], [test -z "$HAVE_OPENMPI_TRUE" || test -z "$HAVE_MPICH_TRUE"])
 SINEW_DEPENDENCY([check], [CHECK], [check >= 0.15], [the tests])
 
 AC_ARG_VAR([SCDOC], [the scdoc program, for the man pages; or no])

@@ -31,7 +31,11 @@ static int assemble(struct context *context, sinew_comm **world)
     if (result == SINEW_OK) result = parting_open(*world);
     if (result == SINEW_OK) result = routes_connect_host(context);
     const struct transport *network = context->network.transport;
-    if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
+    /* With an idle hook, the program also waits in another library, perhaps for a rank that needs
+     * what is still queued here. */
+    if (result == SINEW_OK && network &&
+        (network->needs_attendance || context->settings.hooks.idle))
+        result = service_hold(context);
     context_leave(context);
     return result == SINEW_OK ? vigil_start(context) : result;
 }
