@@ -231,6 +231,8 @@ static bool has_number(const char *text)
 static struct pairs read_graph(const char *path)
 {
     static const char *const targets[] = {"to", "target", "dst", "dest", NULL};
+    static const char *const failed_cells[] = {"#N/A",  "#REF!",  "#VALUE!", "#DIV/0!",
+                                               "#NUM!", "#NAME?", "#NULL!",  NULL};
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
     if (!file) error(EXIT_FAILURE, errno, "cannot open %s", path);
     struct pairs graph = {0};
@@ -242,6 +244,10 @@ static struct pairs read_graph(const char *path)
         if (memchr(line, 0, length))
             error_at_line(EXIT_FAILURE, 0, path, number, "not text; save the file as UTF-8");
         char *text = strncmp(line, "\xef\xbb\xbf", 3) == 0 ? line + 3 : line;
+        if (strpbrk(text + strcspn(text, "\r"), "0123456789"))
+            error_at_line(EXIT_FAILURE, 0, path, number, "end the lines with LF or CRLF, not CR");
+        if (begins_with_any(text, failed_cells))
+            error_at_line(EXIT_FAILURE, 0, path, number, "a spreadsheet's error is not a node");
         text[strcspn(text, "#%")] = '\0';
         text += strspn(text, SEPARATORS);
         if (!*text) continue;

@@ -50,7 +50,7 @@ test_closure_reads_edges_however_they_were_saved() {
 test_closure_names_the_line_that_it_cannot_read() {
     local line
     for line in 3 '3 4 5' '3,4,0.5' '3 -4' '3.0 4' '1,000;4' 'a b' '3 4x' '3 18446744073709551615' \
-        '3\0 4'; do
+        '3\0 4' '#REF!,4' '3 4 # a remark\r5 6'; do
         printf '1 2\n\n%b\n' "$line" >edges
         expect 1 sinew-run -n 2 closure edges
         has err edges:3:
