@@ -630,7 +630,7 @@ int sinew_get_granted(sinew_comm *comm, const sinew_key *key, size_t offset, voi
 /* ---- Statistics ------------------------------------------------------------------------------ */
 
 typedef struct {
-    uint64_t messages; /* tagged, active, and the parts of collectives */
+    uint64_t messages; /* tagged, active, and the parts of collectives and streams */
     uint64_t bytes;    /* in those */
     uint64_t packets;  /* of any kind, through the transport */
 } sinew_message_counts;

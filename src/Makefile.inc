@@ -115,6 +115,8 @@ libinternal_la_SOURCES += \
     src/core/service.h \
     src/core/stall.c \
     src/core/stall.h \
+    src/core/trace.c \
+    src/core/trace.h \
     src/core/wait.c \
     src/job/agree.c \
     src/job/agree.h \

@@ -47,6 +47,13 @@ static void enqueue(struct collective *collective)
     list_append(&comm->collectives->queue, &collective->link);
 }
 
+void collective_trace(const struct collective *collective)
+{
+    trace_begin(
+        collective->request, !collective->request->pool,
+        (struct trace_subject){signature_name(collective->signature), -1, SINEW_ANY_TAG, -1});
+}
+
 void collective_await(struct collective *collective)
 {
     enqueue(collective);

@@ -134,6 +134,8 @@ static inline bool collective_is_ended(const struct collective *collective)
 
 COLD void collective_heed_breach(struct collective *collective);
 
+COLD void collective_trace(const struct collective *collective);
+
 static inline void collective_enlist(struct collective *collective, sinew_request *request)
 {
     collective->request = request;
@@ -142,6 +144,7 @@ static inline void collective_enlist(struct collective *collective, sinew_reques
     collectives->disputes.signatures[collective->sequence % SIGNATURES_KEPT] =
         collective->signature;
     collective->moved = false;
+    if (unlikely(request->context->trace)) collective_trace(collective);
     if (unlikely(collective->comm->breach.code)) collective_heed_breach(collective);
 }
 
@@ -156,6 +159,7 @@ static ALWAYS_INLINE int collective_run(struct collective *collective)
         collective_await_turn(collective, &request);
     }
     collective->request = NULL;
+    if (unlikely(request.is_traced)) trace_end(&request);
     return request_reap(&request);
 }
 

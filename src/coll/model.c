@@ -41,7 +41,8 @@ struct model model_of(const struct context *context)
             settings->network_overhead ? settings->network_overhead : fabric->overhead + waking,
         .per_byte = 1e9 / (settings->network_bandwidth ? (double)settings->network_bandwidth
                                                        : fabric->bytes_per_second),
-        .copy_per_byte = 1e9 / COPY_BYTES_PER_SECOND,
+        .copy_per_byte = 1e9 / (settings->copy_bandwidth ? (double)settings->copy_bandwidth
+                                                         : COPY_BYTES_PER_SECOND),
         .gap = fabric->gap,
         .crowding = context->crowding > 1 ? context->crowding : 1,
         .is_offloaded = fabric->is_offloaded,

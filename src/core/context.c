@@ -5,6 +5,7 @@
 #include "core/queue.h"
 #include "core/request.h"
 #include "core/service.h"
+#include "core/trace.h"
 #include "util/error.h"
 
 #include <stdlib.h>
@@ -76,6 +77,7 @@ void context_destroy(struct context *context)
     lock_destroy(&context->lock);
     free(context->ops);
     free(context->comm_table.slots);
+    trace_close(context);
     free(context->statistics); /* which the transports used until they closed */
     free(context->peers);
     free(context->host_of);

@@ -113,7 +113,8 @@ struct context {
     /* The state of the layers above. */
     struct p2p *p2p;
     struct rma *rma;
-    struct statistics *statistics; /* NULL while they are off */
+    struct statistics *statistics; /* NULL while they and the trace are off */
+    struct trace *trace;           /* NULL while it is off */
     struct streams *streams;
     struct user_op *ops;
     uint32_t op_count;

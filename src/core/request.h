@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/service.h"
+#include "core/trace.h"
 
 /* What can be done with an operation while it waits. Either may be NULL. */
 struct request_ops {
@@ -23,6 +24,7 @@ struct sinew_request {
     int result;
     bool done;
     bool awaited;
+    bool is_traced;
 };
 
 void requests_open(struct context *context);
@@ -39,6 +41,7 @@ COLD void request_note_failure(sinew_request *request, int result);
 static inline void request_complete(sinew_request *request, int result)
 {
     if (unlikely(result != SINEW_OK)) request_note_failure(request, result);
+    if (unlikely(request->is_traced)) trace_end(request);
     request->done = true;
     request->context->satisfied |= request->awaited;
     if (request->on_done) request->on_done(request);

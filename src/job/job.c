@@ -1,4 +1,5 @@
 #include "job/job.h"
+#include "core/trace.h"
 
 #include "coll/alltoall/alltoall.h"
 #include "coll/host/lease.h"
@@ -80,6 +81,7 @@ int job_open(const struct settings *settings, int result, struct boot *boot, sin
     if (result == SINEW_OK) result = catalog_choose(settings, boot->size, &choices);
     if (result == SINEW_OK) result = context_create(settings, boot->rank, boot->size, &context);
     if (result == SINEW_OK) context->boot = boot;
+    if (result == SINEW_OK) result = trace_open(context);
     int agreed = roll_call(boot, result, context, &choices, &roll);
     if (agreed != SINEW_OK) result = agreed;
     if (result == SINEW_OK) result = routes_open(context, &choices, &roll);

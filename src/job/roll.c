@@ -75,9 +75,9 @@ static int fill_card(const struct settings *settings, const struct transport_cho
     card->host = identify_host(settings, card->machine);
     card->shared_settings = hash(HASH_START + choices->shm, choices->network,
                                  choices->network_count * sizeof *choices->network);
-    size_t numbers[] = {settings->scratch_limit, settings->network_latency,
+    size_t numbers[] = {settings->scratch_limit,    settings->network_latency,
                         settings->network_overhead, settings->network_bandwidth,
-                        settings->failure_timeout == 0};
+                        settings->copy_bandwidth,   settings->failure_timeout == 0};
     card->shared_settings = hash(hash(card->shared_settings, numbers, sizeof numbers),
                                  settings->alltoallv, strlen(settings->alltoallv));
     card->budget = settings->receive_budget;
@@ -129,6 +129,7 @@ int roll_call(struct boot *boot, int result, struct context *context,
         if (cards[rank].shared_settings != cards[0].shared_settings)
             result = fail(SINEW_ERR_SETTING,
                           "ranks 0 and %d differ in SINEW_TRANSPORTS, SINEW_ALLTOALLV, "
+                          "SINEW_COPY_BANDWIDTH, "
                           "SINEW_SCRATCH_LIMIT, SINEW_FAILURE_TIMEOUT=0 or one of SINEW_NETWORK_*",
                           rank);
         budget = min_size(budget, cards[rank].budget);

@@ -1,6 +1,8 @@
 #include "job/statistics.h"
 
+#include "core/trace.h"
 #include "p2p/message.h"
+#include "stream/pipe.h"
 #include "util/error.h"
 
 #include <inttypes.h>
@@ -18,20 +20,39 @@ struct statistics {
     packet_handler *handlers[PACKET_KINDS];
 };
 
-/* A large message counts when it is offered, however its bytes then travel. */
-static void count_packet(sinew_message_counts *counts, const struct header *header,
-                         const void *payload, size_t bytes)
+/* The bytes of a message or a stream that a packet stands for. A large message counts when it is
+ * offered, however its bytes then travel. False for a packet that only steers. */
+static bool weigh(const struct header *header, const void *payload, size_t bytes, uint64_t *weight)
 {
     unsigned kind = route_kind(header->route);
-    uint64_t message_bytes = bytes;
+    *weight = kind == PACKET_PIPE_LOAN ? piece_bytes(header->route) : bytes;
+    if ((kind == PACKET_OFFER || kind == PACKET_ACTIVE_OFFER) && bytes >= offer_size(false)) {
+        memcpy(weight, (const char *)payload + offsetof(struct offer, bytes), sizeof *weight);
+        return true;
+    }
+    return kind == PACKET_EAGER || kind == PACKET_ACTIVE || kind == PACKET_PIPE_PIECE ||
+           kind == PACKET_PIPE_LOAN;
+}
+
+static const char *category_of(uint64_t route)
+{
+    if (route_kind(route) >= PACKET_PIPE_OPEN) return "stream";
+    if (route_class(route) == CLASS_TAGGED) return "tagged";
+    return route_class(route) == CLASS_ACTIVE ? "active" : "collective";
+}
+
+static void count_packet(struct peer *peer, sinew_message_counts *counts,
+                         const struct header *header, const void *payload, size_t bytes)
+{
+    uint64_t weight = 0;
     counts->packets++;
-    if ((kind == PACKET_OFFER || kind == PACKET_ACTIVE_OFFER) && bytes >= offer_size(false))
-        memcpy(&message_bytes, (const char *)payload + offsetof(struct offer, bytes),
-               sizeof message_bytes);
-    else if (kind != PACKET_EAGER && kind != PACKET_ACTIVE)
-        return;
+    if (!weigh(header, payload, bytes, &weight)) return;
     counts->messages++;
-    counts->bytes += message_bytes;
+    counts->bytes += weight;
+    const char *name = counts == &peer->traffic.sent ? "sent" : "arrived";
+    if (peer->context->trace)
+        trace_instant(peer->context, category_of(header->route),
+                      (struct trace_subject){name, peer->id, header->tag, (int64_t)weight});
 }
 
 static int send_and_count(struct link *link, struct packet *packet)
@@ -43,14 +64,14 @@ static int send_and_count(struct link *link, struct packet *packet)
     if (answer == TRANSPORT_RETRY)
         peer->traffic.retries++;
     else if (answer >= 0)
-        count_packet(&peer->traffic.sent, &packet->header, packet->payload, packet->bytes);
+        count_packet(peer, &peer->traffic.sent, &packet->header, packet->payload, packet->bytes);
     return answer;
 }
 
 static void count_and_handle(struct peer *peer, const struct header *header, const void *payload,
                              size_t bytes)
 {
-    count_packet(&peer->traffic.received, header, payload, bytes);
+    count_packet(peer, &peer->traffic.received, header, payload, bytes);
     peer->context->statistics->handlers[route_kind(header->route)](peer, header, payload, bytes);
 }
 
@@ -73,7 +94,7 @@ int statistics_check_settings(const struct settings *settings)
 
 int statistics_open(struct context *context)
 {
-    if (strcmp(context->settings.statistics, "off") == 0) return SINEW_OK;
+    if (strcmp(context->settings.statistics, "off") == 0 && !context->trace) return SINEW_OK;
     struct statistics *statistics = context->statistics = calloc(1, sizeof *statistics);
     if (!statistics) return fail_memory("statistics");
     step_in_front(context, context->shm.transport, &statistics->shm);

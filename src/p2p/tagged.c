@@ -22,6 +22,13 @@ static inline int check_source(const sinew_comm *comm, int from)
     return SINEW_OK;
 }
 
+static COLD void trace_message(sinew_request *request, const char *name, const sinew_comm *comm,
+                               int rank, uint64_t tag, size_t bytes)
+{
+    int64_t peer = rank == SINEW_ANY_RANK ? -1 : (int64_t)comm_member(comm, rank);
+    trace_begin(request, !request->pool, (struct trace_subject){name, peer, tag, (int64_t)bytes});
+}
+
 static __attribute__((noinline)) int send_by_request(const struct envelope *envelope,
                                                      struct buffer source, sinew_request **request)
 {
@@ -34,6 +41,9 @@ static __attribute__((noinline)) int send_by_request(const struct envelope *enve
         return fail_memory("a request");
     }
     request_init(&send->request, context, pool);
+    if (unlikely(context->trace))
+        trace_message(&send->request, "sinew_send", envelope->comm, envelope->rank, envelope->tag,
+                      source.bytes);
     send_start(send, envelope, source, request != NULL);
     return request_hand_over(&send->request, request);
 }
@@ -81,6 +91,8 @@ static ALWAYS_INLINE int receive_into(sinew_comm *comm, int from, uint64_t tag, 
     int result = SINEW_OK;
     if (likely(receive)) {
         request_init(&receive->request, context, pool);
+        if (unlikely(context->trace))
+            trace_message(&receive->request, "sinew_recv", comm, from, tag, sink.bytes);
         receive_init(receive, sink, status, allocation);
         arrival_expect(receive, &(struct envelope){comm, CLASS_TAGGED, from, tag, 0});
         result = request_hand_over(&receive->request, request);
@@ -100,14 +112,15 @@ static __attribute__((noinline)) int receive_by_request(sinew_comm *comm, int fr
     return receive_into(comm, from, tag, buffer_of(data, capacity), NULL, status, request);
 }
 
-/* Only while nothing is queued in the matcher, which the receive would have to meet first. */
+/* Only while nothing is queued in the matcher, which the receive would have to meet first, and
+ * nothing has to count the packet. */
 static ALWAYS_INLINE bool receive_at_once(sinew_comm *comm, int from, uint64_t tag, void *data,
                                           size_t capacity, sinew_status *status)
 {
     struct context *context = comm->context;
     const struct matcher *matcher = &comm->matchers[CLASS_TAGGED];
     struct peer *peer = context->peers[comm_member(comm, from)];
-    if (!peer || peer->state != PEER_OPEN || comm->breach.code ||
+    if (!peer || peer->state != PEER_OPEN || comm->breach.code || context->statistics ||
         !list_empty(&matcher->arrivals.entries) || !list_empty(&matcher->receives.entries))
         return false;
     struct lookout lookout = {route_make(PACKET_EAGER, CLASS_TAGGED) | route_origin(comm->id, from),

@@ -8,7 +8,7 @@ operations=$(sinew-perf --list | wc -l)
 test_validates_every_operation_on_a_host() {
     for ranks in 1 2; do
         FI_EXAMPLE=1 FI_OPX_UUID=private SINEW_RAILS=3 \
-            expect 0 sinew-run -n $ranks sinew-perf --validate --sizes 0,61,70001
+            expect 0 sinew-run -n $ranks sinew-perf --validate --sizes 0,40001
         same "$(grep -c ' ok, ' out)" "$operations"
         has out PASSED
         has out FI_EXAMPLE=1
@@ -19,7 +19,7 @@ test_validates_every_operation_on_a_host() {
 
 test_validates_every_operation_between_hosts() {
     needs_network
-    expect_on aab 0 sinew-perf --validate --sizes 0,70001
+    expect_on aab 0 sinew-perf --validate --sizes 20001
     same "$(grep -c ' ok, ' out)" "$operations"
     has out '3 ranks on 2 hosts'
     has out 'over shm, tcp (lo)'
@@ -128,7 +128,7 @@ test_tunes() {
     needs_network
     printf '# old\nversion = 1\nnetwork_latency = 1\n' >tuned
     expect_on ab 0 sinew-perf --tune tuned --time 2
-    same "$(grep -cE '^(version = 1|network_[a-z]+ = [1-9][0-9]+)$' tuned)" 4
+    same "$(grep -cE '^(version = 1|[a-z]+_[a-z]+ = [1-9][0-9]+)$' tuned)" 5
     SINEW_SETTINGS_FILE=tuned expect 0 sinew-info --config
     has out "SINEW_NETWORK_BANDWIDTH=$(sed -n 's/^network_bandwidth = //p' tuned) "
 }

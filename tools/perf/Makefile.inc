@@ -21,6 +21,7 @@ tools_libperf_la_SOURCES = \
     tools/perf/operation.c \
     tools/perf/operation.h \
     tools/perf/report.h \
+    tools/perf/streams.c \
     tools/perf/table.c \
     tools/perf/timing.c \
     tools/perf/timing.h \

@@ -1,56 +1,107 @@
 /* The collectives other than the all-to-all. */
 #include "perf/operation.h"
 
-static int post_barrier(struct trial *trial, sinew_request **request)
+/* Defines post_NAME and plan_NAME, which give sinew_NAME and sinew_plan_NAME the same arguments. */
+#define CALLS(name, ...)                                                                           \
+    static int post_##name(struct trial *trial, sinew_request **request)                           \
+    {                                                                                              \
+        (void)trial;                                                                               \
+        return sinew_##name(__VA_ARGS__, request);                                                 \
+    }                                                                                              \
+    static int plan_##name(struct trial *trial)                                                    \
+    {                                                                                              \
+        return sinew_plan_##name(__VA_ARGS__, &trial->plan);                                       \
+    }
+
+#define SUMS SINEW_FLOAT32, SINEW_SUM
+
+/* By rank: bytes, or a reduction's elements. Where they may differ, they are a half, one, and one
+ * and a half times the size, in turn. */
+static size_t *blocks;
+
+static size_t count_of(const struct trial *trial)
 {
-    (void)trial;
-    return sinew_barrier(world, request);
+    return trial->bytes / sizeof(float);
 }
+
+/* clang-format off */
+CALLS(barrier, world)
+CALLS(bcast, world, trial->recv, trial->bytes, trial->root)
+CALLS(allgather, world, trial->send, trial->recv, trial->bytes)
+CALLS(allgatherv, world, trial->send, trial->recv, blocks, NULL)
+CALLS(gather, world, trial->send, trial->recv, trial->bytes, trial->root)
+CALLS(gatherv, world, trial->send, blocks[rank], trial->recv, blocks, NULL, trial->root)
+CALLS(scatter, world, trial->send, trial->recv, trial->bytes, trial->root)
+CALLS(scatterv, world, trial->send, blocks, NULL, trial->recv, blocks[rank], trial->root)
+CALLS(allreduce, world, trial->send, trial->recv, count_of(trial), SUMS)
+CALLS(reduce, world, trial->send, trial->recv, count_of(trial), SUMS, trial->root)
+CALLS(reduce_scatter, world, trial->send, trial->recv, count_of(trial), SUMS)
+CALLS(reduce_scatterv, world, trial->send, trial->recv, blocks, SUMS)
+CALLS(scan, world, trial->send, trial->recv, count_of(trial), SUMS)
+CALLS(exscan, world, trial->send, trial->recv, count_of(trial), SUMS)
+/* clang-format on */
 
 static void fill_root(struct trial *trial)
 {
     if (rank == trial->root) write_pattern(trial, rank, 0, trial->recv, trial->bytes);
 }
 
-static int post_bcast(struct trial *trial, sinew_request **request)
-{
-    return sinew_bcast(world, trial->recv, trial->bytes, trial->root, request);
-}
-
-static void expect_roots_pattern(const struct trial *trial, unsigned char *expected)
-{
-    write_pattern(trial, trial->root, 0, expected, trial->bytes);
-}
-
 /* ---- Gathering and scattering ---------------------------------------------------------------- */
 
-static void open_allgather(struct trial *trial)
+/* Returns the bytes of them all. */
+static size_t size_blocks(struct trial *trial)
 {
-    trial_allocate(trial, trial->bytes, trial->moved = ranks * trial->bytes);
-}
-
-static int post_allgather(struct trial *trial, sinew_request **request)
-{
-    return sinew_allgather(world, trial->send, trial->recv, trial->bytes, request);
-}
-
-static void expect_all_patterns(const struct trial *trial, unsigned char *expected)
-{
+    size_t unit = max_size(trial->operation->unit, 1), size = trial->bytes / unit, total = 0;
+    blocks = allocate(ranks, sizeof *blocks);
     for (int r = 0; r < ranks; r++)
-        write_pattern(trial, r, 0, expected + r * trial->bytes, trial->bytes);
+        total += blocks[r] =
+            trial->operation->is_uneven ? size - size / 2 + size / 2 * (r % 3) : size;
+    return trial->moved = total * unit;
+}
+
+static void open_gathering(struct trial *trial)
+{
+    size_t total = size_blocks(trial);
+    trial_allocate(trial, blocks[rank], total);
+}
+
+static void open_scattering(struct trial *trial)
+{
+    size_t total = size_blocks(trial);
+    trial_allocate(trial, total, blocks[rank] * max_size(trial->operation->unit, 1));
+}
+
+static void free_blocks(struct trial *trial)
+{
+    (void)trial;
+    free(blocks);
+}
+
+static void write_all_patterns(const struct trial *trial, unsigned char *data)
+{
+    for (int r = 0; r < ranks; data += blocks[r++]) write_pattern(trial, r, 0, data, blocks[r]);
+}
+
+static void expect_all_at_root(const struct trial *trial, unsigned char *expected)
+{
+    if (rank == trial->root) write_all_patterns(trial, expected);
+}
+
+static void fill_all_at_root(struct trial *trial)
+{
+    if (rank == trial->root) write_all_patterns(trial, trial->send);
+}
+
+static void expect_own_pattern(const struct trial *trial, unsigned char *expected)
+{
+    write_pattern(trial, rank, 0, expected, blocks[rank]);
 }
 
 /* ---- Reductions: sums of floats that are small whole numbers, and so exact in any order ------ */
 
 static float term(const struct trial *trial, int source, size_t index)
 {
-    uint64_t factor = 0x9e3779b97f4a7c15 + 2 * ((uint64_t)source << 32 | trial->round) * 0x5851f42d;
-    return (float)((index + 1) * factor >> 40 & 0xff);
-}
-
-static size_t count_of(const struct trial *trial)
-{
-    return trial->bytes / sizeof(float);
+    return (float)(scramble(index ^ (uint64_t)source << 40 ^ (uint64_t)trial->round << 24) % 256);
 }
 
 static void fill_terms(struct trial *trial)
@@ -62,17 +113,11 @@ static void fill_terms(struct trial *trial)
 /* Over the ranks below `end`, from the element `first` on. */
 static void write_sums(const struct trial *trial, int end, size_t first, unsigned char *expected)
 {
-    for (size_t i = 0; i < count_of(trial); i++) {
+    for (size_t i = 0; end > 0 && i < trial->recv_bytes / sizeof(float); i++) {
         float sum = 0;
         for (int r = 0; r < end; r++) sum += term(trial, r, first + i);
         memcpy(expected + i * sizeof sum, &sum, sizeof sum);
     }
-}
-
-static int post_allreduce(struct trial *trial, sinew_request **request)
-{
-    return sinew_allreduce(world, trial->send, trial->recv, count_of(trial), SINEW_FLOAT32,
-                           SINEW_SUM, request);
 }
 
 static void expect_sums(const struct trial *trial, unsigned char *expected)
@@ -80,16 +125,49 @@ static void expect_sums(const struct trial *trial, unsigned char *expected)
     write_sums(trial, ranks, 0, expected);
 }
 
-#define REDUCTION COLLECTIVE, .unit = sizeof(float), .fill = fill_terms
+static void expect_sums_at_root(const struct trial *trial, unsigned char *expected)
+{
+    if (rank == trial->root) write_sums(trial, ranks, 0, expected);
+}
+
+static void expect_own_sums(const struct trial *trial, unsigned char *expected)
+{
+    size_t first = 0;
+    for (int r = 0; r < rank; r++) first += blocks[r];
+    write_sums(trial, ranks, first, expected);
+}
+
+static void expect_sums_through_here(const struct trial *trial, unsigned char *expected)
+{
+    write_sums(trial, rank + 1, 0, expected);
+}
+
+static void expect_sums_before_here(const struct trial *trial, unsigned char *expected)
+{
+    write_sums(trial, rank, 0, expected);
+}
+
+#define CALLED(name) #name, COLLECTIVE, .post = post_##name, .plan = plan_##name
+#define WHOLE .open = trial_allocate_alike
+#define GATHERING .is_per_rank = true, .open = open_gathering, .close = free_blocks
+#define SCATTERING .is_per_rank = true, .open = open_scattering, .close = free_blocks
+#define OF_FLOATS .unit = sizeof(float), .fill = fill_terms
 
 const struct operation collectives[] = {
-    {"barrier", COLLECTIVE, .has_one_size = true, .open = trial_allocate_alike,
-     .post = post_barrier},
-    {"bcast", COLLECTIVE, .open = trial_allocate_alike, .post = post_bcast, .fill = fill_root,
-     .expect = expect_roots_pattern},
-    {"allgather", COLLECTIVE, .is_per_rank = true, .open = open_allgather, .post = post_allgather,
-     .expect = expect_all_patterns},
-    {"allreduce", REDUCTION, .open = trial_allocate_alike, .post = post_allreduce,
-     .expect = expect_sums},
+    {CALLED(barrier), WHOLE, .has_one_size = true},
+    {CALLED(bcast), WHOLE, .fill = fill_root, .expect = expect_roots_pattern},
+    {CALLED(allgather), GATHERING, .expect = write_all_patterns},
+    {CALLED(allgatherv), GATHERING, .is_uneven = true, .expect = write_all_patterns},
+    {CALLED(gather), GATHERING, .expect = expect_all_at_root},
+    {CALLED(gatherv), GATHERING, .is_uneven = true, .expect = expect_all_at_root},
+    {CALLED(scatter), SCATTERING, .fill = fill_all_at_root, .expect = expect_own_pattern},
+    {CALLED(scatterv), SCATTERING, .is_uneven = true, .fill = fill_all_at_root,
+     .expect = expect_own_pattern},
+    {CALLED(allreduce), WHOLE, OF_FLOATS, .expect = expect_sums},
+    {CALLED(reduce), WHOLE, OF_FLOATS, .expect = expect_sums_at_root},
+    {CALLED(reduce_scatter), SCATTERING, OF_FLOATS, .expect = expect_own_sums},
+    {CALLED(reduce_scatterv), SCATTERING, OF_FLOATS, .is_uneven = true, .expect = expect_own_sums},
+    {CALLED(scan), WHOLE, OF_FLOATS, .expect = expect_sums_through_here},
+    {CALLED(exscan), WHOLE, OF_FLOATS, .expect = expect_sums_before_here},
     {0},
 };

@@ -5,7 +5,7 @@
 const struct operation *operation_at(size_t index)
 {
     static const struct operation *const tables[] = {messages, one_sided_operations, all_to_alls,
-                                                     collectives};
+                                                     collectives, streams};
     for (size_t table = 0; table < COUNT_OF(tables); table++)
         for (const struct operation *row = tables[table]; row->name; row++)
             if (index-- == 0) return row;
@@ -23,6 +23,7 @@ size_t operation_sizes(const struct operation *operation, const size_t *sweep, s
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         size_t bytes = unit && sweep[i] ? max_size(sweep[i] / unit, 1) * unit : sweep[i];
+        bytes = max_size(bytes, operation->least);
         if (!kept || bytes != sizes[kept - 1]) sizes[kept++] = bytes;
     }
     return kept;
@@ -112,4 +113,9 @@ void write_pattern(const struct trial *trial, int source, int block, void *data,
 void expect_senders_pattern(const struct trial *trial, unsigned char *expected)
 {
     write_pattern(trial, trial->from, 0, expected, trial->bytes);
+}
+
+void expect_roots_pattern(const struct trial *trial, unsigned char *expected)
+{
+    write_pattern(trial, trial->root, 0, expected, trial->bytes);
 }

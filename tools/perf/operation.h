@@ -39,9 +39,11 @@ enum shape {
 struct operation {
     const char *name;
     enum shape shape;
+    size_t least;      /* size */
     size_t unit;       /* if not 0, sizes are rounded down to multiples of it */
     bool has_one_size; /* which is `unit` */
     bool is_per_rank;  /* the size is that of a block, and a buffer has one for each rank */
+    bool is_uneven;    /* and their sizes differ */
     bool takes_workload;
 
     /* `open` calls trial_allocate(). Both are collective. */
@@ -61,7 +63,8 @@ struct operation {
 };
 
 /* Each ends with a row that has no name. */
-extern const struct operation messages[], one_sided_operations[], all_to_alls[], collectives[];
+extern const struct operation messages[], one_sided_operations[], all_to_alls[], collectives[],
+    streams[];
 
 /* In the order of --list. NULL past the end. */
 const struct operation *operation_at(size_t index);
@@ -83,5 +86,6 @@ void trial_run(struct trial *trial, void (*meanwhile)(void));
 /* Writes this round's data of `source`. Blocks with different numbers differ. */
 void write_pattern(const struct trial *trial, int source, int block, void *data, size_t bytes);
 
-/* An `expect` for the pattern of the rank `from`. */
+/* As `expect`: the pattern of the rank `from`, or of the root. */
+void expect_roots_pattern(const struct trial *trial, unsigned char *expected);
 void expect_senders_pattern(const struct trial *trial, unsigned char *expected);

@@ -9,10 +9,11 @@
 #include <sys/stat.h>
 
 #define ARRIVAL_TIME (2 * MILLISECOND)
+#define COPIED (4 * MIB)
 
 enum { SMALL = 8, BURST = 16, BURSTS = 31 };
 
-enum input { NETWORK_LATENCY, NETWORK_OVERHEAD, NETWORK_BANDWIDTH, INPUTS };
+enum input { NETWORK_LATENCY, NETWORK_OVERHEAD, NETWORK_BANDWIDTH, COPY_BANDWIDTH, INPUTS };
 
 static const struct {
     const char *setting;
@@ -21,6 +22,7 @@ static const struct {
     {"network_latency", "nanoseconds for a small message, one way"},
     {"network_overhead", "the processor's nanoseconds for a message, at both ends together"},
     {"network_bandwidth", "bytes per second between two hosts"},
+    {"copy_bandwidth", "bytes per second that a core copies from beyond its own cache"},
 };
 
 /* Pairs up to `most` ranks of the first host with those of the second, or on one host its halves.
@@ -59,6 +61,20 @@ static double time_overhead(struct trial *trial)
     return median(seconds, BURSTS);
 }
 
+static double time_copy(void)
+{
+    double seconds[BURSTS];
+    char *buffer = memset(allocate(2, COPIED), 1, 2 * COPIED);
+    for (int i = 0; i < BURSTS; i++) {
+        int64_t start = clock_now();
+        memcpy(buffer, buffer + COPIED, COPIED);
+        __asm__ volatile("" : : "r"(buffer) : "memory");
+        seconds[i] = (double)(clock_now() - start) / SECOND;
+    }
+    free(buffer);
+    return median(seconds, BURSTS);
+}
+
 static void measure(double *values)
 {
     struct trial trial = {.operation = messages, .bytes = SMALL};
@@ -76,6 +92,7 @@ static void measure(double *values)
     trial_open(&trial);
     values[NETWORK_BANDWIDTH] = pairs * (double)trial.bytes / time_interval(&trial);
     trial_close(&trial);
+    if (rank == 0) values[COPY_BANDWIDTH] = COPIED / time_copy();
 }
 
 static bool is_tuned(const char *line)

@@ -54,9 +54,9 @@ static void check_round(struct trial *trial, struct tally *tally)
         write_pattern(trial, rank, 0, trial->send, trial->send_bytes);
     if (operation->expect) operation->expect(trial, expected);
 
-    /* Only a one-sided operation gets help: any other must be complete when it says so. */
-    if (operation->shape != COLLECTIVE) check(sinew_barrier(world, NULL));
+    if (operation->shape != COLLECTIVE || operation->settle) check(sinew_barrier(world, NULL));
     trial_run(trial, NULL);
+    /* Any other must be complete when it says so. */
     if (operation->shape == ONE_SIDED) check(sinew_barrier(world, NULL));
 
     bool is_right = (!operation->collect || operation->collect(trial)) &&

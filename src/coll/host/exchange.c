@@ -152,6 +152,12 @@ static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
     exchange->goes_on = false;
 }
 
+static COLD void count_block(sinew_message_counts *counts, size_t bytes)
+{
+    counts->messages += bytes > 0;
+    counts->bytes += bytes;
+}
+
 void host_exchange_begin(struct host_exchange *exchange, struct collective *collective,
                          block_placer *place)
 {
@@ -169,6 +175,8 @@ void host_exchange_begin(struct host_exchange *exchange, struct collective *coll
     size_t total = 0;
     for (int i = 0; i < board->lane_count; i++)
         total += board->lanes[i].unsent = board->lanes[i].source.bytes;
+    for (int i = 0; unlikely(collective->comm->context->statistics) && i < board->lane_count; i++)
+        count_block(&board->lanes[i].peer->traffic.sent, board->lanes[i].source.bytes);
     if (total >= MAPPED_LOAN_MIN) lend_large_blocks(board, collective->comm->context, total);
     write_round(exchange, board);
 }
@@ -205,6 +213,8 @@ static void open_block(struct host_exchange *exchange, struct lane *lane,
     if (unlikely(!agrees)) collective_fail_signature(collective, lane->rank, cell->signature);
     lane->discards = !agrees || !exchange->place(collective, lane, cell->bytes);
     lane->received = 0;
+    if (unlikely(collective->comm->context->statistics))
+        count_block(&lane->peer->traffic.received, cell->bytes);
 }
 
 static ALWAYS_INLINE void take(struct lane *lane, const char *from, size_t bytes)

@@ -249,6 +249,26 @@ static bool keep_pieces(struct operation *operation)
     return operation->owns_pieces = copy != NULL;
 }
 
+static COLD void observe(struct operation *operation, peer_id id, bool blocks)
+{
+    static const char *const names[] = {[VERB_PUT] = "sinew_put",
+                                        [VERB_GET] = "sinew_get",
+                                        [VERB_ATOMIC] = "sinew_atomic",
+                                        [VERB_FLUSH] = "sinew_flush"};
+    struct context *context = operation->request.context;
+    const struct order *order = &operation->order;
+    size_t bytes = 0;
+    for (size_t i = 0; i < order->pattern.count; i++)
+        bytes += pattern_piece(&order->pattern, i).bytes;
+    struct peer *peer = context->peers[id];
+    if (peer && order->verb == VERB_PUT) peer->traffic.bytes_put += bytes;
+    if (peer && order->verb == VERB_GET) peer->traffic.bytes_got += bytes;
+    if (peer && order->verb == VERB_ATOMIC) peer->traffic.atomics++;
+    if (context->trace)
+        trace_begin(&operation->request, blocks,
+                    (struct trace_subject){names[order->verb], id, SINEW_ANY_TAG, (int64_t)bytes});
+}
+
 int operation_start(struct context *context, const struct target *target, const struct order *order,
                     sinew_request **request)
 {
@@ -259,6 +279,7 @@ int operation_start(struct context *context, const struct target *target, const 
     operation->serial = target->serial;
     operation->has_key = target->has_key && !rma_is_on_host(context, target->peer);
     operation->key = target->key;
+    if (unlikely(context->statistics)) observe(operation, target->peer, !request);
     if (!request || keep_pieces(operation))
         submit(operation, remote);
     else
