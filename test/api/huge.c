@@ -16,17 +16,38 @@ static char *reserve(size_t bytes)
 }
 
 /* The first and last tiles are memory of their own, and all between are one and the same. */
-ON_RANKS(carries_a_message_beyond_four_gib)
+static char *reserve_tiled(size_t bytes)
 {
-    const size_t tail = 12345, bytes = FOUR_GIB + tail;
     char *data = reserve(bytes);
     int tile = memfd_create("tile", MFD_CLOEXEC);
     EXPECT_OK(ftruncate(tile, TILE));
-    for (char *at = data + TILE; at < data + FOUR_GIB; at += TILE)
+    for (char *at = data + TILE; at + TILE <= data + bytes; at += TILE)
         EXPECT(mmap(at, TILE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE, tile,
                     0) == at);
     close(tile);
+    return data;
+}
 
+ON_RANKS(exchanges_a_block_beyond_two_gib)
+{
+    const size_t start = 2150 * MIB, tail = 12345, bytes = start + tail;
+    char *data = reserve_tiled(bytes);
+    const size_t sent[] = {0, rank == 0 ? bytes : 0}, expected[] = {rank == 1 ? bytes : 0, 0};
+    if (rank == 0) {
+        pattern_fill(data, 2 * TILE, 1);
+        pattern_fill(data + start, tail, 2);
+    }
+    EXPECT_OK(sinew_alltoallv(world, rank == 0 ? data : NULL, sent, NULL, rank == 1 ? data : NULL,
+                              expected, NULL, NULL));
+    EXPECT_PATTERN(data, 2 * TILE, 1);
+    EXPECT_PATTERN(data + start, tail, 2);
+    munmap(data, bytes);
+}
+
+ON_RANKS(carries_a_message_beyond_four_gib)
+{
+    const size_t tail = 12345, bytes = FOUR_GIB + tail;
+    char *data = reserve_tiled(bytes);
     if (rank == 0) {
         pattern_fill(data, TILE, 1);
         pattern_fill(data + TILE, TILE, 2);

@@ -163,13 +163,23 @@ static int exchange_sparsely(struct turn *turn)
 
 static int reduce(struct turn *turn)
 {
+    enum { TO_ALL, TO_ROOT, PREFIXES, SCATTERED, FORMS } form = turn->seed / 2 % FORMS;
     uint64_t *send = (uint64_t *)turn->work->send, *recv = (uint64_t *)turn->work->recv;
     size_t count = turn->bytes / sizeof *send + 1;
-    for (size_t i = 0; i < count; i++) send[i] = (turn->seed + i) << turn->rank;
-    int result = finish(turn, sinew_allreduce(turn->comm, send, recv, count, SINEW_UINT64,
-                                              SINEW_SUM, turn->maybe_request));
-    for (size_t i = 0; result == SINEW_OK && i < count; i++)
-        EXPECT_EQUAL(recv[i], (turn->seed + i) * ((1U << turn->size) - 1));
+    size_t first = form == SCATTERED ? turn->rank * count : 0;
+    int terms = form == PREFIXES ? turn->rank + 1 : turn->size;
+    for (size_t i = 0; i < (form == SCATTERED ? turn->size * count : count); i++)
+        send[i] = (turn->seed + i) << turn->rank;
+    __typeof__(sinew_allreduce) *call = form == TO_ALL     ? sinew_allreduce
+                                        : form == PREFIXES ? sinew_scan
+                                                           : sinew_reduce_scatter;
+    int result =
+        finish(turn, form == TO_ROOT ? sinew_reduce(turn->comm, send, recv, count, SINEW_UINT64,
+                                                    SINEW_SUM, 0, turn->maybe_request)
+                                     : call(turn->comm, send, recv, count, SINEW_UINT64, SINEW_SUM,
+                                            turn->maybe_request));
+    for (size_t i = 0; result == SINEW_OK && (form != TO_ROOT || turn->rank == 0) && i < count; i++)
+        EXPECT_EQUAL(recv[i], (turn->seed + first + i) * ((1U << terms) - 1));
     return result;
 }
 
@@ -195,16 +205,31 @@ static int gather(struct turn *turn)
     return result;
 }
 
+static int gather_and_scatter(struct turn *turn)
+{
+    struct workload *work = turn->work;
+    int root = (int)(turn->seed / 2 % turn->size);
+    pattern_fill(work->send, turn->bytes, seed_of(turn, turn->rank, 0));
+    int result = finish(turn, sinew_gather(turn->comm, work->send, work->recv, turn->bytes, root,
+                                           turn->maybe_request));
+    if (result != SINEW_OK) return result;
+    memset(work->send, 0, turn->bytes);
+    result = finish(turn, sinew_scatter(turn->comm, work->recv, work->send, turn->bytes, root,
+                                        turn->maybe_request));
+    if (result == SINEW_OK) EXPECT_PATTERN(work->send, turn->bytes, seed_of(turn, turn->rank, 0));
+    return result;
+}
+
 static int meet(struct turn *turn)
 {
     return finish(turn, sinew_barrier(turn->comm, turn->maybe_request));
 }
 
-static int reduce_on_a_copy(struct turn *turn)
+static int gather_on_a_copy(struct turn *turn)
 {
     int result = sinew_comm_dup(turn->comm, &turn->comm);
     if (result != SINEW_OK) return result;
-    result = reduce(turn);
+    result = gather(turn);
     if (result != SINEW_OK) result = abandon(turn);
     char text[512];
     snprintf(text, sizeof text, "%s", sinew_last_error());
@@ -266,10 +291,12 @@ int workload_step(struct workload *work)
                                                        broadcast,
                                                        gather,
                                                        meet,
-                                                       reduce_on_a_copy,
+                                                       gather_on_a_copy,
                                                        send_a_letter,
                                                        reach_into_the_window,
-                                                       stream_round};
+                                                       stream_round,
+                                                       reduce,
+                                                       gather_and_scatter};
     static const size_t limits[] = {1, 100, 100, 3000, 3000, 20000, BLOCK_MAX};
     struct turn turn = {work,
                         work->comm,
