@@ -47,7 +47,8 @@ install_build_packages() {
 
 install_test_packages() {
     install_build_packages check cmake g++ iproute2 libfabric-dev libibverbs-dev libjansson-dev \
-        libjemalloc2 libpmix-dev librdmacm-dev mpich openmpi-bin scdoc "$@"
+        libjemalloc2 libmpich-dev libopenmpi-dev libpmix-dev librdmacm-dev mpich openmpi-bin scdoc \
+        "$@"
 }
 
 # quietly COMMAND...: shows its output only if it fails.
