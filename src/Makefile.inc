@@ -3,10 +3,15 @@ libinternal_la_SOURCES += \
     src/coll/alltoall/alltoall.c \
     src/coll/alltoall/alltoall.h \
     src/coll/alltoall/bundled.c \
+    src/coll/alltoall/bundled_state.h \
+    src/coll/alltoall/bundles.c \
+    src/coll/alltoall/bundles.h \
     src/coll/alltoall/bundling.c \
     src/coll/alltoall/bundling.h \
     src/coll/alltoall/choice.c \
     src/coll/alltoall/choice.h \
+    src/coll/alltoall/couriers.c \
+    src/coll/alltoall/couriers.h \
     src/coll/alltoall/direct.c \
     src/coll/alltoall/direct.h \
     src/coll/alltoall/in_place.c \
