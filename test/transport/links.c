@@ -1,5 +1,6 @@
 /* How links begin and end. */
 #include "transport/rig.h"
+#include "transport/shm/state.h"
 
 static void exchange(struct node *a, struct node *b)
 {
@@ -168,6 +169,21 @@ START_TEST(reports_a_closed_peer_after_its_last_packet)
 }
 END_TEST
 
+/* The second neighbour meets it only after its first doze. */
+START_TEST(each_neighbour_wakes_a_dozer)
+{
+    struct node *dozer = nodes_open(3);
+    struct transport *transport = dozer->transport;
+    for (struct node *neighbour = dozer + 1; neighbour < dozer + 3; neighbour++) {
+        exchange(dozer, neighbour);
+        DRIVE_UNTIL(transport->ops->prepare_to_doze(transport));
+        EXPECT(shm_of(transport)->door->asleep);
+        transport->ops->wake_all(neighbour->transport);
+        EXPECT(!shm_of(transport)->door->asleep);
+    }
+}
+END_TEST
+
 START_TEST(leaks_no_descriptor)
 {
     int before = 0;
@@ -194,6 +210,7 @@ void add_link_tests(TCase *tests, struct transport *sample)
     tcase_add_loop_test(tests, closes_without_completions, 0, 2);
     tcase_add_test(tests, outlives_a_peer);
     tcase_add_test(tests, leaks_no_descriptor);
+    if (sample->ops->doze) tcase_add_test(tests, each_neighbour_wakes_a_dozer);
     if (sample->ops->share)
         tcase_add_loop_test(tests, reports_a_closed_peer_after_its_last_packet, 0, 2);
 }

@@ -121,7 +121,7 @@ static COLD void announce_dozing(struct shm *shm)
         struct channel *channel = container_of(item, struct channel, watch);
         if (channel->standing) atomic_store(&door_of(channel)->has_dozing_peer, 1);
     }
-    shm->has_dozed = true;
+    shm->peers_know_it_dozes = true;
 }
 
 /* Unlike arming, it touches no quiet peer's memory. */
@@ -134,7 +134,7 @@ bool reader_prepare_to_doze(struct transport *transport)
         unwatch(shm, channel);
         if (next_packet(channel)) atomic_store(&shm->door->summoned, 1);
     }
-    if (!shm->has_dozed) announce_dozing(shm);
+    if (!shm->peers_know_it_dozes) announce_dozing(shm);
     return !atomic_load(&shm->door->summoned);
 }
 

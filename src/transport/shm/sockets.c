@@ -177,6 +177,7 @@ static int accept_greeting(struct shm *shm, struct peer_socket *socket,
     channel->in = (struct ring *)(channel->peer_segment + greeting->ring);
     channel->doorbell = socket->fd;
     channel->standing = true;
+    shm->peers_know_it_dozes = false;
     return SINEW_OK;
 }
 

@@ -37,7 +37,7 @@ struct shm {
     struct list sockets;
     bool greetings_owed;
     bool has_disconnected;
-    bool has_dozed;
+    bool peers_know_it_dozes; /* all whose channels stand */
 };
 
 /* Both directions between this process and one peer. */
