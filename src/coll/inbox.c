@@ -74,6 +74,7 @@ void inbox_lay_out(sinew_inbox *inbox, struct collective *collective, size_t cou
 
 void inbox_close(sinew_inbox *inbox, const struct collective *collective)
 {
+    inbox_of(inbox)->sequence = collective->sequence;
     if (collective_has_failed(collective))
         inbox->bytes = inbox->count = 0;
     else

@@ -20,7 +20,8 @@ struct inbox {
     struct scratch route;
     struct sent_blocks sent;
     bool avoids_storage;
-    const sinew_comm *comm; /* of a finished exchange that succeeded */
+    const sinew_comm *comm; /* of a finished exchange that succeeded, */
+    uint64_t sequence;      /* and its number there */
 };
 
 static inline struct inbox *inbox_of(const sinew_inbox *inbox)

@@ -93,7 +93,7 @@ int signature_explain(int rank, uint64_t signature, int other_rank, uint64_t oth
     if (signature_kind(signature) != signature_kind(other))
         return fail(SINEW_ERR_MISMATCH, "rank %d called %s, but rank %d called %s", rank, name,
                     other_rank, signature_name(other));
-    if (signature_is_alltoall(signature)) return fail_on("types, operations or turns");
+    if (signature_is_alltoall(signature)) return fail_on("types, operations, exchanges or turns");
     struct terms a = terms_of(signature), b = terms_of(other);
     if (a.type != b.type) return fail_on("types: %s and %s", type_name(a.type), type_name(b.type));
     if (a.op != b.op) return fail_on("operations: %s and %s", op_name(a.op), op_name(b.op));

@@ -84,6 +84,29 @@ ON_RANKS(replies_again_and_with_other_operations)
     sinew_inbox_free(&inbox);
 }
 
+/* Both exchanges have the same sizes, so that only the signature can tell them apart. */
+ON_RANKS(refuses_replies_that_disagree)
+{
+    sinew_inbox inboxes[2] = {0};
+    for (int i = 0; i < 2; i++)
+        EXPECT_OK(sinew_exchange(world, data, EACH(8), NULL, &inboxes[i], NULL));
+    const struct {
+        const sinew_inbox *inbox;
+        sinew_type type;
+        sinew_op op;
+    } agreed = {&inboxes[0], SINEW_INT32, SINEW_SUM},
+      odd[] = {{&inboxes[1], SINEW_INT32, SINEW_SUM},
+               {&inboxes[0], SINEW_FLOAT32, SINEW_SUM},
+               {&inboxes[0], SINEW_INT32, SINEW_REPLACE}};
+    for (size_t i = 0; ranks > 1 && i < COUNT_OF(odd); i++) {
+        __typeof__(agreed) own = rank == 0 ? odd[i] : agreed;
+        EXPECT_ERROR(sinew_reply(world, own.inbox, data, more, own.type, own.op, NULL),
+                     SINEW_ERR_MISMATCH, "sinew_reply");
+    }
+    trial_run(RANDOM, SMALL, APART);
+    for (int i = 0; i < 2; i++) sinew_inbox_free(&inboxes[i]);
+}
+
 ON_RANKS(refuses_bad_plans)
 {
     sinew_plan *plan = NULL;

@@ -222,6 +222,21 @@ START_TEST(the_sparse_exchange_sends_to_neighbours_only)
 }
 END_TEST
 
+START_TEST(small_summed_answers_take_no_more_messages_than_plain_ones)
+{
+    struct trial trial = {job_of("infiniband", 48),
+                          .per_host = 12,
+                          .call = CALL_EXCHANGE,
+                          .reply = REPLY_REPLACE,
+                          .bytes = 16,
+                          .warm_ups = 1,
+                          .rounds = 1};
+    double plain = trial_run(&trial, "auto").messages;
+    trial.reply = REPLY_SUM;
+    ck_assert_double_le(trial_run(&trial, "auto").messages, plain);
+}
+END_TEST
+
 START_TEST(scratch_memory_keeps_its_limit_under_skew)
 {
     struct trial trial = {job_of("infiniband", 24), .per_host = 8, .load = LOAD_SKEWED,
@@ -259,6 +274,7 @@ int main(void)
 
     tests = add_case(suite, "costs");
     tcase_add_test(tests, the_sparse_exchange_sends_to_neighbours_only);
+    tcase_add_test(tests, small_summed_answers_take_no_more_messages_than_plain_ones);
     tcase_add_loop_test(tests, scratch_memory_keeps_its_limit_under_skew, 0,
                         AGGREGATING_ALGORITHMS);
     return testing_run(srunner_create(suite));

@@ -74,7 +74,7 @@ static __attribute__((noinline)) int post_on_heap(const struct alltoall *model,
     struct alltoall *alltoall = malloc(sizeof *alltoall + arrays * sizeof(size_t));
     if (!alltoall) return fail_memory("a collective");
     *alltoall = *model;
-    if (arrays) spell_out(alltoall, alltoall->arrays, true);
+    if (arrays) spell_out(alltoall, (size_t *)(alltoall + 1), true);
     sinew_request *started = collective_queue(&alltoall->collective);
     if (!started) return SINEW_ERR_MEMORY;
     if (model->runs) ++*model->runs;

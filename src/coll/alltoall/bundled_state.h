@@ -66,7 +66,8 @@ static inline struct cursor extent_of(const void *table, int index)
     return cursor_of((const char *)table + extent->offset, extent->bytes);
 }
 
-static inline struct cursor section_of(const struct bundled *state, int place, int distance, int part)
+static inline struct cursor section_of(const struct bundled *state, int place, int distance,
+                                       int part)
 {
     return extent_of(state->reports[place] + 1, distance * state->parts + part);
 }

@@ -51,7 +51,7 @@ struct workspace {
     const struct algorithm *algorithm;
     size_t relay_max;
     bool has_board; /* the host's direct blocks go through it */
-    size_t *arrays; /* four by rank, for a call that runs on its caller's stack */
+    size_t *arrays; /* four by rank, for the running call */
     struct correspondent *correspondents;
 
     struct parlogna *parlogna;
@@ -77,8 +77,6 @@ struct alltoall {
     void *stash;       /* copies of held blocks, in a chain */
     int pieces_filled; /* these two are ParLinNa's */
     bool is_caller_filling;
-
-    size_t arrays[]; /* four by rank, for a call on the heap */
 };
 
 static inline struct workspace *workspace_of(const sinew_comm *comm)

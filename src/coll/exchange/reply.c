@@ -1,20 +1,25 @@
 /* Answers along an exchange's route. Both ends know every size, so only ranks with something to say
- * send a message. Answers are applied in a fixed order, a batch at a time, from scratch memory. */
+ * send a message. Answers are applied in a fixed order, a batch at a time, from scratch memory.
+ *
+ * After a dense exchange, the small answers first come all together, in an all-to-all. */
 #include "coll/alltoall/alltoall.h"
 #include "coll/inbox.h"
 #include "coll/reduction.h"
 
 struct reply {
-    struct collective collective;
+    struct alltoall alltoall; /* whose collective is the reply's */
+    enum { NEW, GATHERING_SMALL, APPLYING } phase;
     const sinew_inbox *inbox;
     const char *replies;
     char *recv;
     struct reduction reduction; /* with no function for SINEW_REPLACE */
     struct flight sends;
     struct flight batch;
-    const char *own; /* this rank's answers to itself, which need no message */
-    char *scratch;
-    size_t scratch_bytes;
+    const char *own;   /* this rank's answers to itself, which need no message */
+    const char *small; /* the next of those from the all-to-all */
+    size_t small_max;  /* 0 after a sparse exchange */
+    char *scratch;     /* for a batch, and then for the small answers */
+    size_t batch_bytes;
     struct mark {
         size_t block; /* of the route, */
         size_t done;  /* and bytes of it */
@@ -26,15 +31,65 @@ static int destination(const struct sent_blocks *sent, size_t block)
     return sent->to ? sent->to[block] : (int)block;
 }
 
-/* The longest message: a whole number of any element. */
+/* The longest message: a whole number of any element. With the small answers it takes three eighths
+ * of the scratch limit, and leaves the rest to their relaying. */
 static size_t message_max(const sinew_comm *comm)
 {
-    return max_size(comm->context->settings.scratch_limit / 2, 4 * KIB) / CACHE_LINE * CACHE_LINE;
+    return max_size(comm->context->settings.scratch_limit / 4, 4 * KIB) / CACHE_LINE * CACHE_LINE;
+}
+
+static size_t small_answer_max(const sinew_comm *comm)
+{
+    return comm->context->settings.scratch_limit / 8 / comm->size;
+}
+
+static bool is_small(const struct reply *state, size_t bytes)
+{
+    return bytes <= state->small_max;
+}
+
+/* Without memory it fails, and awaits no answer. */
+static void allocate_scratch(struct reply *state)
+{
+    const struct sent_blocks *sent = &inbox_of(state->inbox)->sent;
+    const sinew_comm *comm = state->alltoall.collective.comm;
+    size_t small_bytes = 0;
+    for (size_t i = 0; i < sent->count; i++) {
+        if (destination(sent, i) == comm->rank) continue;
+        if (is_small(state, sent->bytes[i]))
+            small_bytes += sent->bytes[i];
+        else
+            state->batch_bytes = min_size(state->batch_bytes + sent->bytes[i], message_max(comm));
+    }
+    state->scratch = malloc(state->batch_bytes + small_bytes + 1);
+    if (state->scratch)
+        state->small = state->scratch + state->batch_bytes;
+    else
+        flight_fail_memory(&state->batch);
+}
+
+static void ready_small_answers(struct reply *state)
+{
+    const sinew_inbox *inbox = state->inbox;
+    const size_t *asked = inbox_of(inbox)->sent.bytes;
+    struct alltoall *alltoall = &state->alltoall;
+    const sinew_comm *comm = alltoall->collective.comm;
+    size_t *out = workspace_of(comm)->arrays;
+    size_t *in = out + comm->size;
+    for (int rank = 0; rank < comm->size; rank++) {
+        out[rank] = is_small(state, inbox->sizes[rank]) ? inbox->sizes[rank] : 0;
+        in[rank] = is_small(state, asked[rank]) && state->small ? asked[rank] : 0;
+    }
+    out[comm->rank] = in[comm->rank] = 0;
+    alltoall->send =
+        (struct blocks){.base = (char *)state->replies, .bytes = out, .offsets = inbox->offsets};
+    alltoall->receive = (struct blocks){.base = (char *)state->small, .bytes = in};
+    blocks_spell_out(&alltoall->receive, comm->size, in, false);
 }
 
 static void send_answers(struct reply *state)
 {
-    const sinew_comm *comm = state->collective.comm;
+    const sinew_comm *comm = state->alltoall.collective.comm;
     const sinew_inbox *inbox = state->inbox;
     for (size_t block = 0; block < inbox->count;) {
         int to = inbox->sources[block];
@@ -42,7 +97,8 @@ static void send_answers(struct reply *state)
         while (block < inbox->count && inbox->sources[block] == to) block++;
         size_t end = block < inbox->count ? inbox->offsets[block] : inbox->bytes;
         if (to == comm->rank && start < end) state->own = state->replies + start;
-        for (; to != comm->rank && start < end; start += message_max(comm))
+        if (to == comm->rank || is_small(state, end - start)) continue;
+        for (; start < end; start += message_max(comm))
             flight_send(&state->sends, CHANNEL_DATA, to, state->replies + start,
                         min_size(end - start, message_max(comm)));
     }
@@ -59,7 +115,7 @@ static size_t advance(const struct sent_blocks *sent, struct mark *mark, size_t 
 
 static void expect_batch(struct reply *state)
 {
-    const sinew_comm *comm = state->collective.comm;
+    const sinew_comm *comm = state->alltoall.collective.comm;
     const struct sent_blocks *sent = &inbox_of(state->inbox)->sent;
     for (size_t used = 0; state->expected.block < sent->count;) {
         struct mark end = state->expected;
@@ -68,8 +124,9 @@ static void expect_batch(struct reply *state)
         while (end.block < sent->count && destination(sent, end.block) == from &&
                bytes < message_max(comm))
             bytes += advance(sent, &end, message_max(comm) - bytes);
-        if (from != comm->rank && bytes) {
-            if (used + bytes > state->scratch_bytes) return;
+        /* The end of a large answer may be short. */
+        if (from != comm->rank && !is_small(state, state->expected.done + bytes)) {
+            if (used + bytes > state->batch_bytes) return;
             flight_receive(&state->batch, CHANNEL_DATA, from, state->scratch + used, bytes);
             used += bytes;
         }
@@ -83,12 +140,14 @@ static void apply_batch(struct reply *state)
     const char *arrived = state->scratch;
     struct mark *mark = &state->applied;
     while (mark->block < state->expected.block || mark->done < state->expected.done) {
-        bool is_own = destination(sent, mark->block) == state->collective.comm->rank;
-        const char **answer = is_own ? &state->own : &arrived;
+        bool is_own = destination(sent, mark->block) == state->alltoall.collective.comm->rank;
+        const char **answer = is_own                                      ? &state->own
+                              : is_small(state, sent->bytes[mark->block]) ? &state->small
+                                                                          : &arrived;
         size_t offset = sent->offsets[mark->block] + mark->done;
         bool is_last = mark->block == state->expected.block;
         size_t bytes = advance(sent, mark, is_last ? state->expected.done - mark->done : SIZE_MAX);
-        if (!bytes || collective_has_failed(&state->collective)) continue;
+        if (!bytes || collective_has_failed(&state->alltoall.collective)) continue;
         char *to = state->recv + offset;
         if (state->reduction.combine)
             state->reduction.combine(to, to, *answer, bytes / state->reduction.element_bytes);
@@ -98,19 +157,29 @@ static void apply_batch(struct reply *state)
     }
 }
 
+static void begin_applying(struct reply *state)
+{
+    state->phase = APPLYING;
+    send_answers(state);
+    if (likely(!collective_has_failed(&state->alltoall.collective))) return;
+    /* The senders of its answers may be those that this rank's own are waiting for. */
+    collective_refuse_messages(&state->alltoall.collective);
+    state->applied.block = state->expected.block = inbox_of(state->inbox)->sent.count;
+}
+
 static bool step(struct collective *collective)
 {
     struct reply *state = (struct reply *)collective;
     const struct sent_blocks *sent = &inbox_of(state->inbox)->sent;
-    if (!state->sends.collective) {
+    if (state->phase == NEW) {
         state->sends.collective = state->batch.collective = collective;
-        send_answers(state);
-        state->scratch = malloc(state->scratch_bytes + 1);
-        if (!state->scratch) {
-            flight_fail_memory(&state->batch);
-            collective_refuse_messages(collective);
-            state->applied.block = state->expected.block = sent->count;
-        }
+        allocate_scratch(state);
+        if (!sent->to) ready_small_answers(state);
+        state->phase = GATHERING_SMALL;
+    }
+    if (state->phase == GATHERING_SMALL) {
+        if (!sent->to && !state->alltoall.stage(&state->alltoall)) return false;
+        begin_applying(state);
     }
     while (flight_has_landed(&state->batch)) {
         apply_batch(state);
@@ -126,16 +195,15 @@ static bool step(struct collective *collective)
 }
 
 /* Plain answers to a dense exchange are an all-to-all the other way. */
-static int reply_by_alltoall(const struct reply *state, sinew_request **request)
+static int reply_by_alltoall(struct reply *state, sinew_request **request)
 {
     const struct sent_blocks *sent = &inbox_of(state->inbox)->sent;
-    struct alltoall alltoall;
-    alltoall_init(&alltoall, state->collective.comm, COLLECTIVE_REPLY);
-    alltoall.send = inbox_blocks(state->inbox);
-    alltoall.send.base = (char *)state->replies;
-    alltoall.receive =
+    struct alltoall *alltoall = &state->alltoall;
+    alltoall->send = inbox_blocks(state->inbox);
+    alltoall->send.base = (char *)state->replies;
+    alltoall->receive =
         (struct blocks){.base = state->recv, .bytes = sent->bytes, .offsets = sent->offsets};
-    return alltoall_post(&alltoall, request);
+    return alltoall_post(alltoall, request);
 }
 
 static int check_blocks(struct reply *state)
@@ -155,7 +223,6 @@ static int check_blocks(struct reply *state)
             return fail(SINEW_ERR_ARGUMENT,
                         "a block of %zu bytes from rank %d is not whole elements of %zu",
                         state->inbox->sizes[i], state->inbox->sources[i], element);
-    state->scratch_bytes = min_size(total, message_max(state->collective.comm));
     int result = buffer_check("replies'", state->replies, state->inbox->bytes);
     return result == SINEW_OK ? buffer_check("receive", state->recv, total) : result;
 }
@@ -171,12 +238,20 @@ int sinew_reply(sinew_comm *comm, const sinew_inbox *inbox, const void *replies,
                     "the inbox holds no finished exchange of this communicator");
     if (replies == SINEW_IN_PLACE) return fail(SINEW_ERR_ARGUMENT, "a reply cannot be in place");
     bool replaces = op == SINEW_REPLACE;
-    uint64_t signature = reduction_signature(COLLECTIVE_REPLY, replaces ? 0 : type, op);
-    struct reply state = {collective_of(comm, step, signature), .inbox = inbox, .replies = replies,
-                          .recv = recv};
+    bool is_dense = !inbox_of(inbox)->sent.to;
+    struct reply state = {.inbox = inbox,
+                          .replies = replies,
+                          .recv = recv,
+                          .small_max = is_dense ? small_answer_max(comm) : 0};
+    struct collective *collective = &state.alltoall.collective;
+    alltoall_init(&state.alltoall, comm, COLLECTIVE_REPLY);
+    /* Ranks that answer different exchanges would wait for ever, or take the wrong answers. */
+    collective->signature = reduction_signature(COLLECTIVE_REPLY, replaces ? 0 : type, op) ^
+                            signature_of_root((uint32_t)inbox_of(inbox)->sequence);
     int result = replaces ? SINEW_OK : reduction_find(type, op, &state.reduction);
     if (result == SINEW_OK) result = check_blocks(&state);
     if (result != SINEW_OK) return result;
-    if (replaces && !inbox_of(inbox)->sent.to) return reply_by_alltoall(&state, request);
-    return collective_post(&state.collective, sizeof state, request);
+    if (replaces && is_dense) return reply_by_alltoall(&state, request);
+    collective->step = step;
+    return collective_post(collective, sizeof state, request);
 }

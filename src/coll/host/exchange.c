@@ -17,9 +17,10 @@ static struct board *board_of(const struct host_exchange *exchange)
     return exchange->collective->comm->collectives->board;
 }
 
+/* The kind stays legible, for the error. */
 static uint32_t signature_of(const struct collective *collective)
 {
-    return (uint8_t)collective->signature | collective->sequence << 8;
+    return (uint32_t)(collective->signature ^ collective->sequence << SIGNATURE_OP);
 }
 
 static size_t room_for(size_t bytes)
