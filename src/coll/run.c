@@ -44,6 +44,9 @@ static bool begin(struct run *run)
     run->allocations = NULL;
     run->small_used = 0;
     bulletin->phase = bulletin_mark_of(collective->sequence);
+    /* Few will poll the next collective's note just yet, so its line can be claimed ahead. */
+    if (run->bulletin)
+        prefetch_to_write(bulletin_note(bulletin, bulletin->phase + MARK_SEQUENCE, bulletin->place));
     if (unlikely(run->call.reduction.element_bytes > REDUCTION_BLOCK)) {
         run->call.reduction.spare = run_allocate(run, run->call.reduction.element_bytes);
         run->bulletin = NULL;
@@ -73,12 +76,32 @@ static COLD bool give_up(struct run *run)
     return flight_has_landed(&run->flight) && finish(run);
 }
 
+/* A blocking call on one host polls for a moment, which is quicker than taking turns of progress. */
+static unsigned polls_for(const struct run *run)
+{
+    enum { POLLS = 48 };
+    const sinew_comm *comm = run->call.comm;
+    bool is_blocking = !run->collective.request->pool;
+    return is_blocking && run->bulletin && run->bulletin->size == comm->size &&
+                   !comm->context->idleness.crowded
+               ? POLLS
+               : 0;
+}
+
 static bool step(struct collective *collective)
 {
     struct run *run = (struct run *)collective;
-    if (!run->next && !begin(run)) return false;
+    unsigned polls = 0;
+    if (!run->next) {
+        if (!begin(run)) return false;
+        polls = polls_for(run);
+    }
     while (likely(!collective_has_failed(collective))) {
-        if (run->move && !run->move(run)) break;
+        if (run->move && !run->move(run)) {
+            if (!polls--) break;
+            cpu_relax();
+            continue;
+        }
         run->move = NULL;
         if (unlikely(collective_has_failed(collective))) break;
         if (*run->next)
