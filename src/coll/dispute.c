@@ -76,9 +76,6 @@ static struct verdict *find_verdict(const sinew_comm *comm, uint64_t sequence)
     list_for_each (item, &disputes_of(comm)->verdicts) {
         struct verdict *verdict = container_of(item, struct verdict, link);
         if (verdict->sequence == sequence) return verdict;
-        if (verdict->sequence + SIGNATURES_KEPT >= first_unfinished(comm)) continue;
-        list_remove(item);
-        free(verdict);
     }
     return NULL;
 }
@@ -99,6 +96,11 @@ static void issue(sinew_comm *comm, uint64_t sequence, int code, const char *tex
     for (int64_t distance = 1; distance < comm->size; distance *= 2)
         tell(comm, ring_step(comm->rank, (int)distance, comm->size), header, verdict->text,
              strlen(verdict->text));
+
+    struct verdict *oldest = list_first(&disputes->verdicts, struct verdict, link);
+    if (oldest->sequence + SIGNATURES_KEPT >= first_unfinished(comm)) return;
+    list_remove(&oldest->link);
+    free(oldest);
 }
 
 /* A member that has yet to learn the others' ids cannot pass anything on. */

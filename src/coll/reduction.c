@@ -166,11 +166,30 @@ static void fold_block(const struct reduction *reduction, char *result, const ch
     }
 }
 
+/* An operand comes from another core, too slowly for the processor's own prefetching. */
+static void fold_pair(const struct reduction *reduction, char *result, const char *left,
+                      const char *right, size_t count)
+{
+    enum { STRIDE = 512, AHEAD = 3 * STRIDE };
+    size_t element = reduction->element_bytes, bytes = count * element, at = 0;
+    if (bytes > AHEAD && reduction->combine) { /* whose elements divide a stride */
+        for (size_t fetched = 0, each = STRIDE / element; at + AHEAD <= bytes; at += STRIDE) {
+            for (; fetched < at + AHEAD; fetched += CACHE_LINE) {
+                __builtin_prefetch(left + fetched);
+                __builtin_prefetch(right + fetched);
+            }
+            reduction->combine(result + at, left + at, right + at, each);
+            count -= each;
+        }
+    }
+    reduction_apply(reduction, result + at, left + at, right + at, count);
+}
+
 void reduction_fold(const struct reduction *reduction, char *result, const char *const *operands,
                     int size, size_t offset, size_t count)
 {
     if (size == 2) {
-        reduction_apply(reduction, result, operands[0] + offset, operands[1] + offset, count);
+        fold_pair(reduction, result, operands[0] + offset, operands[1] + offset, count);
         return;
     }
     size_t element = reduction->element_bytes;

@@ -46,7 +46,8 @@ static bool begin(struct run *run)
     bulletin->phase = bulletin_mark_of(collective->sequence);
     /* Few will poll the next collective's note just yet, so its line can be claimed ahead. */
     if (run->bulletin)
-        prefetch_to_write(bulletin_note(bulletin, bulletin->phase + MARK_SEQUENCE, bulletin->place));
+        prefetch_to_write(
+            bulletin_note(bulletin, bulletin->phase + MARK_SEQUENCE, bulletin->place));
     if (unlikely(run->call.reduction.element_bytes > REDUCTION_BLOCK)) {
         run->call.reduction.spare = run_allocate(run, run->call.reduction.element_bytes);
         run->bulletin = NULL;
@@ -76,7 +77,8 @@ static COLD bool give_up(struct run *run)
     return flight_has_landed(&run->flight) && finish(run);
 }
 
-/* A blocking call on one host polls for a moment, which is quicker than taking turns of progress. */
+/* A blocking call on one host polls for a moment, which is quicker than taking turns of progress.
+ */
 static unsigned polls_for(const struct run *run)
 {
     enum { POLLS = 48 };

@@ -51,8 +51,9 @@ static void put_in_place(struct run *run)
     for (int i = 0; run->ordered.base != call->blocks.base && i < call->comm->size; i++) {
         struct iovec block = blocks_part(&call->blocks, run_placement(run)->ranks[i]);
         /* In place, this rank's own may still be being sent. */
-        if (block.iov_base != call->send)
-            copy_bytes(block.iov_base, blocks_part(&run->ordered, i).iov_base, block.iov_len);
+        if (block.iov_len && block.iov_base != call->send)
+            copy_bytes(block.iov_base, run->ordered.base + blocks_offset(&run->ordered, i),
+                       block.iov_len);
     }
 }
 

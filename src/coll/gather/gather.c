@@ -61,7 +61,7 @@ static void reorder(struct run *run)
     if (!is_root(run) || run->partial == call->blocks.base || !call->bytes) return;
     for (int position = 0; position < call->comm->size; position++) {
         char *bundled = run->partial + position * call->bytes;
-        char *own = blocks_part(&call->blocks, run_placement(run)->ranks[position]).iov_base;
+        char *own = call->blocks.base + run_placement(run)->ranks[position] * call->bytes;
         if (run_is(run, COLLECTIVE_GATHER))
             copy_bytes(own, bundled, call->bytes);
         else
@@ -90,8 +90,8 @@ static void unbundle_host(struct run *run)
 {
     int leader = leader_of(run);
     struct iovec own = own_block(run);
-    if (!is_root(run) && run_placement(run)->local_rank == leader)
-        copy_bytes(own.iov_base, blocks_part(&run->ordered, leader).iov_base, own.iov_len);
+    if (own.iov_len && !is_root(run) && run_placement(run)->local_rank == leader)
+        copy_bytes(own.iov_base, run->ordered.base + leader * own.iov_len, own.iov_len);
     host_scatter(run, leader, own, &run->ordered, NULL, false);
 }
 

@@ -187,15 +187,19 @@ static bool fold_slice(struct run *run, struct fold *fold, uint32_t chunk)
     size_t element = run->call.reduction.element_bytes;
     size_t start = chunk * fold->chunk + slice.first;
     bool is_root = fold->root == bulletin->place;
-    char *room = is_root ? fold->result + start * element
-                         : bulletin_reserve(bulletin, 2 * chunk + 3, slice.count * element);
-    if (!room) return false;
-    reduction_fold(&run->call.reduction, room, bulletin->operands, bulletin->size,
+    char *room = is_root ? NULL : bulletin_reserve(bulletin, 2 * chunk + 3, slice.count * element);
+    if (!is_root && !room) return false;
+    /* Folding into this rank's own memory is quicker than into lines that others have read. */
+    bool wants_all = fold->wants_result && fold->count == run->call.count && !fold->first;
+    char *folded = wants_all ? fold->result + start * element : room;
+    reduction_fold(&run->call.reduction, folded, bulletin->operands, bulletin->size,
                    slice.first * element, slice.count);
-    if (!is_root) {
+    if (room) {
+        if (wants_all) bulletin_copy_in(bulletin, room, folded, slice.count * element);
         bulletin_publish(bulletin, &run->collective, 2 * chunk + 3, room, 0);
         bulletin_wake(bulletin, fold->root);
-        if (fold->wants_result) keep(run, start, wanted_of(fold, start, slice.count), room);
+        if (fold->wants_result && !wants_all)
+            keep(run, start, wanted_of(fold, start, slice.count), room);
     }
     bulletin_pass(bulletin, 2 * chunk + 1);
     return true;
@@ -323,6 +327,9 @@ static bool scan_whole(struct run *run)
     }
     int count = bulletin->place + fold->is_inclusive;
     if (!find_operands(run, 0, 0, count, NULL)) return false;
+    /* Earlier ranks wait for nobody, so they are often well ahead. */
+    for (int place = 0; place < bulletin->place; place++)
+        __builtin_prefetch(bulletin_note(bulletin, bulletin->phase + 4L * MARK_SEQUENCE, place));
     bulletin_wake(bulletin, EVERYONE);
     if (count == 1) copy_bytes(fold->result, bulletin->operands[0], call->bytes);
     for (int i = 1; i < count; i++)
