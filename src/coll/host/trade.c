@@ -135,7 +135,8 @@ void host_gather(struct run *run, int root, struct iovec own, const struct block
             run_send(run, team_rank(&host, root), own.iov_base, own.iov_len);
         return;
     }
-    run_copy(block_at(blocks, index, root).iov_base, own.iov_base, own.iov_len);
+    struct iovec kept = block_at(blocks, index, root);
+    run_copy(kept.iov_base, own.iov_base, kept.iov_len);
     if (run->bulletin) {
         begin(run);
         want_all(run, blocks, index);

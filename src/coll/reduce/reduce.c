@@ -68,8 +68,8 @@ static void scatter_blocks(struct run *run)
 {
     const struct call *call = &run->call;
     struct iovec own = {call->recv, blocks_bytes(&call->blocks, call->comm->rank)};
-    if (run->partial)
-        copy_bytes(call->recv, blocks_part(&call->blocks, call->comm->rank).iov_base, own.iov_len);
+    size_t offset = blocks_offset(&call->blocks, call->comm->rank);
+    if (run->partial) copy_bytes(call->recv, run->partial + offset, own.iov_len);
     if (!is_flat(run))
         host_scatter(run, 0, own, &call->blocks, team_of_host(call->comm).ranks, call->arrays);
 }
