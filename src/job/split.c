@@ -20,7 +20,7 @@ static int convene_ranks(const struct envelope *summons, const int *ranks, int c
                          sinew_comm **made)
 {
     sinew_comm *comm = summons->comm;
-    peer_id *members = malloc(count * sizeof *members);
+    peer_id *members = malloc(max_size(count, 1) * sizeof *members);
     if (!members) return fail_memory("a communicator");
     uint64_t digest = 0;
     for (int i = 0; i < count; i++) {

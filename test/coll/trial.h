@@ -25,7 +25,7 @@ enum kind {
 
 struct trial {
     enum kind kind;
-    size_t count; /* of 64-bit words in a rank's block, or for uneven blocks the most */
+    unsigned count; /* of 64-bit words in a rank's block, or for uneven blocks the most */
     int root;
     sinew_op op; /* 0 for a sum; else from trial_ordered_op() */
     bool in_place;
