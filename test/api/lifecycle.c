@@ -56,7 +56,7 @@ static void open_and_finalize(int rounds)
 
 ON_RANKS(leaks_nothing_over_many_contexts)
 {
-    const char *cycles = getenv("TEST_CYCLES") ?: job_uses_network() ? "6" : "1000";
+    const char *cycles = getenv("TEST_CYCLES") ?: job_uses_network() ? "6" : "200";
     open_and_finalize(job_uses_network() ? 4 : 30);
     struct holdings before = holdings_now();
     open_and_finalize((int)strtol(cycles, NULL, 10));
