@@ -112,8 +112,11 @@ ON_RANKS(drops_callers_without_the_secret)
         send_nonsense(comm, &doors[i]);
     }
     expect_good_health(comm);
-    EXPECT_OK(sinew_finalize(comm));
+    /* First, since libfabric 1.17 never frees its note of a caller that is still waiting. */
     for (size_t i = 0; i < count; i++) close(silent[i]);
+    for (int i = 0; i < 5; i++) keep_moving(comm);
+    EXPECT_OK(sinew_barrier(comm, NULL));
+    EXPECT_OK(sinew_finalize(comm));
 }
 
 static void try_as_nobody(pid_t owner, const bool *is_segment, const struct door *doors,
