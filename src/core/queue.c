@@ -89,19 +89,19 @@ static void destroy(sinew_queue *queue)
     free(queue);
 }
 
-int sinew_queue_create(sinew_queue **created)
+int sinew_queue_create(sinew_queue **queue)
 {
-    if (!created) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the queue is NULL");
-    sinew_queue *queue = *created = calloc(1, sizeof *queue);
-    if (!queue) return fail_memory("a queue");
-    poller_init(&queue->poller);
-    list_init(&queue->ready);
-    pool_init(&queue->entries, sizeof(struct entry));
+    if (!queue) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the queue is NULL");
+    sinew_queue *self = *queue = calloc(1, sizeof *self);
+    if (!self) return fail_memory("a queue");
+    poller_init(&self->poller);
+    list_init(&self->ready);
+    pool_init(&self->entries, sizeof(struct entry));
     int result =
-        grow_buckets(queue) ? poller_open_descriptors(&queue->poller) : fail_memory("a queue");
+        grow_buckets(self) ? poller_open_descriptors(&self->poller) : fail_memory("a queue");
     if (result == SINEW_OK) return SINEW_OK;
-    destroy(queue);
-    *created = NULL;
+    destroy(self);
+    *queue = NULL;
     return result;
 }
 

@@ -15,19 +15,21 @@ static int check(sinew_request **requests, size_t count, int timeout_ms)
     return progress_check_timeout(timeout_ms);
 }
 
-/* Returns how many requests there are. `*context` is theirs, or NULL unless they have just one. */
-static size_t survey(struct batch batch, struct context **context)
+struct survey {
+    size_t alive;
+    struct context *first;
+    bool has_several_contexts;
+};
+
+static struct survey survey_of(struct batch batch)
 {
-    size_t alive = 0;
-    bool several = false;
-    *context = NULL;
+    struct survey survey = {0};
     for (size_t i = 0; i < batch.count; i++) {
         if (!batch.requests[i]) continue;
-        if (alive++ == 0) *context = batch.requests[i]->context;
-        several |= batch.requests[i]->context != *context;
+        if (survey.alive++ == 0) survey.first = batch.requests[i]->context;
+        survey.has_several_contexts |= batch.requests[i]->context != survey.first;
     }
-    if (several) *context = NULL;
-    return alive;
+    return survey;
 }
 
 /* Trades the lock of `*held` for that of `wanted`. Either may be NULL. */
@@ -138,13 +140,14 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
 
     struct batch batch = {requests, count};
     struct context *context = NULL;
-    size_t alive = survey(batch, &context);
-    if (likely(context)) {
-        context_enter(context);
+    struct survey survey = survey_of(batch);
+    if (!survey.alive) return SINEW_OK;
+    if (likely(!survey.has_several_contexts)) {
+        context_enter(context = survey.first);
         for (size_t i = 0; stall_is_watched(context, timeout_ms) && i < count; i++)
             if (requests[i]) request_await(requests[i], SINEW_FOREVER);
         progress_until(context, are_all_done, &batch, timeout_ms);
-    } else if (alive && (result = await_several(batch, alive, timeout_ms)) != SINEW_OK) {
+    } else if ((result = await_several(batch, survey.alive, timeout_ms)) != SINEW_OK) {
         return result;
     }
 
@@ -186,9 +189,11 @@ int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int ti
     int result = check(requests, count, timeout_ms);
     struct batch batch = {requests, count};
     struct context *context = NULL;
-    if (result != SINEW_OK || survey(batch, &context) == 0) return result;
-    if (likely(context)) {
-        context_enter(context);
+    if (result != SINEW_OK) return result;
+    struct survey survey = survey_of(batch);
+    if (!survey.alive) return SINEW_OK;
+    if (likely(!survey.has_several_contexts)) {
+        context_enter(context = survey.first);
         for (size_t i = 0; stall_is_watched(context, timeout_ms) && i < count; i++)
             if (requests[i]) stall_watch(requests[i], is_any_done, &batch);
         progress_until(context, is_any_done, &batch, timeout_ms);

@@ -141,20 +141,20 @@ static int start(sinew_listener *listener, const sinew_config *config, const cha
     return thread_start(&listener->door, "sinew-listener", keep_door, listener);
 }
 
-int sinew_listen(const sinew_config *config, const char *address, sinew_listener **created)
+int sinew_listen(const sinew_config *config, const char *address, sinew_listener **listener)
 {
-    if (!created) return fail(SINEW_ERR_ARGUMENT, "the pointer to the listener is NULL");
-    sinew_listener *listener = *created = calloc(1, sizeof *listener);
-    if (!listener) return fail_memory("a listener");
-    listener->fd = -1;
-    sem_init(&listener->room, false, GUESTS_MAX);
-    list_init(&listener->connected);
-    list_init(&listener->acceptances);
-    pool_init(&listener->pool, sizeof(struct acceptance));
-    int result = start(listener, config, address);
+    if (!listener) return fail(SINEW_ERR_ARGUMENT, "the pointer to the listener is NULL");
+    sinew_listener *self = *listener = calloc(1, sizeof *self);
+    if (!self) return fail_memory("a listener");
+    self->fd = -1;
+    sem_init(&self->room, false, GUESTS_MAX);
+    list_init(&self->connected);
+    list_init(&self->acceptances);
+    pool_init(&self->pool, sizeof(struct acceptance));
+    int result = start(self, config, address);
     if (result == SINEW_OK) return SINEW_OK;
-    destroy(listener);
-    *created = NULL;
+    destroy(self);
+    *listener = NULL;
     return result;
 }
 

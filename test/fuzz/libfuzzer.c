@@ -26,6 +26,6 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t capacity, uns
     size_t length = word ? strlen(word) : 0, place = seed / 256 % (bytes + 1);
     if (!word || bytes + length > capacity) return LLVMFuzzerMutate(data, bytes, capacity);
     memmove(data + place + length, data + place, bytes - place);
-    memmove(data + place, word, length);
+    for (size_t i = 0; i < length; i++) data[place + i] = word[i];
     return bytes + length;
 }

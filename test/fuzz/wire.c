@@ -70,7 +70,8 @@ static void alter(void *data, size_t bytes)
 {
     size_t width = (size_t)1 << take_byte() % 4;
     uint64_t word = take_word();
-    if (bytes >= width) memcpy((char *)data + take_byte() % (bytes / width) * width, &word, width);
+    size_t places = bytes / width;
+    if (places) memcpy((char *)data + take_byte() % places * width, &word, width);
 }
 
 static int send_with_faults(struct link *link, struct packet *packet)
