@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # sinew-counters, on made-up sysfs trees in each fabric's layout.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC1003
 # shellcheck source=test/tools/harness.sh
 . "$(dirname "$0")/harness.sh"
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The statistics and the trace.
+# shellcheck disable=SC2016
 # shellcheck source=test/tools/harness.sh
 . "$(dirname "$0")/harness.sh"
 

@@ -8,7 +8,7 @@
 #define EXPECT(condition) ((condition) ? (void)0 : errx(1, "line %d: %s", __LINE__, #condition))
 #define OK(call) EXPECT((call) == SINEW_OK)
 
-enum { SMALL = 8, SMALL_COUNT = 100, LARGE = 3 << 20, PUT = 1000, GOT = 24, BLOCK = 500000 };
+enum { SMALL = 8, SMALL_COUNT = 100, LARGE = 3 << 20, PUT = 1000, GOT = 24, BLOCK = 500 };
 
 static sinew_comm *world;
 static int rank;
@@ -77,8 +77,10 @@ int main(int argc, char **argv)
     }
     access_a_window(is_on);
 
+    sinew_comm *host = NULL;
+    OK(sinew_comm_split(world, rank / 2, 0, &host));
     uint64_t before = with(SINEW_HOST_RANKS).sent.bytes;
-    OK(sinew_alltoall(world, buffer, buffer + LARGE / 2, BLOCK, NULL));
+    OK(sinew_alltoall(host, buffer, buffer + LARGE / 2, BLOCK, NULL));
     EXPECT(rank == 2 || (with(SINEW_HOST_RANKS).sent.bytes - before >= BLOCK) == is_on);
     OK(sinew_finalize(world));
 }

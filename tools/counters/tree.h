@@ -6,7 +6,7 @@
 #include "counters/summary.h"
 
 /* Returns a descriptor that turns readable once there is nothing more to wait for, or -1. */
-int tree_start(const struct place *place);
+int tree_start(const struct place *own);
 
 /* Takes over this host's summary. */
 void tree_contribute(json_t *summary);

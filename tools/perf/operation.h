@@ -36,6 +36,7 @@ enum shape {
 };
 
 /* Whatever is NULL is left out. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best */
 struct operation {
     const char *name;
     enum shape shape;
