@@ -32,7 +32,7 @@ static void await_full_budget(void)
 
 ON_RANKS(bounds_memory_under_ten_million_messages)
 {
-    pthread_t thread;
+    pthread_t thread = 0;
     if (rank == 1) EXPECT_OK(pthread_create(&thread, NULL, flood, NULL));
     if (rank == 0) await_full_budget();
 

@@ -51,7 +51,8 @@ ON_LIVES(ends_a_sparse_exchange_that_was_under_way, 1 << 4)
 ON_LIVES(tells_a_rank_while_all_others_compute, 1 << 3)
 {
     pid_t sleepers[6];
-    for (int r = 0; r < ranks; r++) sleepers[r] = prepare_absence(r);
+    EXPECT(ranks == COUNT_OF(sleepers));
+    for (int r = 0; r < (int)COUNT_OF(sleepers); r++) sleepers[r] = prepare_absence(r);
     kill_rank(3);
     if (rank != 0) {
         stay_away();
@@ -59,7 +60,7 @@ ON_LIVES(tells_a_rank_while_all_others_compute, 1 << 3)
     }
     EXPECT_LOSS(sinew_allreduce(world, SINEW_IN_PLACE, &(int){0}, 1, SINEW_INT32, SINEW_SUM, NULL),
                 3);
-    for (int r = 1; r < ranks; r++)
+    for (int r = 1; r < (int)COUNT_OF(sleepers); r++)
         if (r != 3) call_back(sleepers[r]);
 }
 

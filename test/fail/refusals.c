@@ -82,7 +82,7 @@ EXPORTED ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned 
     return bytes;
 }
 
-long __sysconf(int name); /* NOLINT(*reserved-identifier,cert-*) */
+long __sysconf(int name); /* NOLINT(*reserved-identifier,cert-*,*redundant-declaration) */
 
 /* A small cache, so that small blocks overflow it. */
 EXPORTED long sysconf(int name)
