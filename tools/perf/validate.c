@@ -79,7 +79,7 @@ static void check_with_partners(struct trial *trial, struct tally *tally)
     for (int i = 0; i < (ranks / 2 > 1 ? 2 : 1); i++) {
         trial->to = (rank + distances[i]) % ranks;
         trial->from = (rank + ranks - distances[i] % ranks) % ranks;
-        trial->root = (distances[i] + trial->memory) % ranks;
+        trial->root = (distances[i] + (int)trial->memory) % ranks;
         trial_open(trial);
         for (int round = 0; round < ROUNDS; round++) check_round(trial, tally);
         trial_close(trial);
