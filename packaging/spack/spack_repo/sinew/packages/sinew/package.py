@@ -41,6 +41,6 @@ class Sinew(AutotoolsPackage):
     depends_on("openmpi@4:", when="+openmpi")
     depends_on("mpich@3.3:", when="+mpich")
 
-    def configure_args(self) -> list[str]:
+    def configure_args(self) -> "list[str]":  # quoted, since Spack runs on Python 3.6
         names = ("libfabric", "verbs", "pmix", "jansson", "openmpi", "mpich")
         return [argument for name in names for argument in self.with_or_without(name)]
