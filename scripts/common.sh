@@ -47,8 +47,8 @@ install_build_packages() {
 
 install_test_packages() {
     install_build_packages check cmake g++ iproute2 libfabric-dev libibverbs-dev libjansson-dev \
-        libjemalloc2 libmpich-dev libopenmpi-dev libpmix-dev librdmacm-dev mpich openmpi-bin scdoc \
-        "$@"
+        jq libjemalloc2 libmpich-dev libopenmpi-dev libpmix-dev librdmacm-dev mpich openmpi-bin \
+        python3 scdoc "$@"
 }
 
 # quietly COMMAND...: shows its output only if it fails.
