@@ -4,7 +4,10 @@
 set -euo pipefail
 
 command -v python3 >/dev/null || exit 77
-[[ ${CFLAGS:-} != *-fsanitize* ]] || exit 77
+python=("$(python3 -c 'import sys; print(sys.executable)')")
+# Python was not built with the sanitizer, and keeps memory to its end.
+[[ ${CFLAGS:-} != *-fsanitize=address* ]] || python=(env LSAN_OPTIONS=detect_leaks=0
+    "LD_PRELOAD=$($CC -print-file-name=libasan.so)" "${python[@]}")
 
 program='
 import ctypes, sys, threading
@@ -26,7 +29,7 @@ assert sinew.sinew_finalize(world) == 0 and total.value == 42 and signals() == b
 '
 
 run() {
-    "$BUILD_DIR/tools/sinew-run" -n 2 python3 -c "$program" "$BUILD_DIR/.libs/libsinew.so"
+    "$BUILD_DIR/tools/sinew-run" -n 2 "${python[@]}" -c "$program" "$BUILD_DIR/.libs/libsinew.so"
 }
 
 run

@@ -150,7 +150,7 @@ static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
     const struct breach *breach = &exchange->collective->comm->breach;
     collective_fail(exchange->collective, breach->code ? fail_breach(breach) : fail_peer(peer));
     exchange->unread = 0;
-    exchange->goes_on = false;
+    exchange->goes_on = exchange->may_be_last = false;
 }
 
 static COLD void count_block(sinew_message_counts *counts, size_t bytes)
