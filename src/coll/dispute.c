@@ -201,7 +201,7 @@ void dispute_note_stall(struct collective *collective)
     if (likely(disputes->stalled != collective->sequence + 1)) {
         disputes->stalled = collective->sequence + 1;
         disputes->last_tick = context->next_attendance;
-        disputes->next_inquiry = disputes->inquiries = 0;
+        disputes->next_inquiry = disputes->inquiries = disputes->deserted_at = 0;
     }
     /* That changes every millisecond or so of waiting, and is cheaper than the clock. */
     if (likely(disputes->last_tick == context->next_attendance)) return;
@@ -220,6 +220,13 @@ bool dispute_has_stalled(const struct collective *collective)
     const struct disputes *disputes = disputes_of(collective->comm);
     return disputes->inquiries > INQUIRIES_BEFORE_DIRECT &&
            disputes->stalled == collective->sequence + 1;
+}
+
+bool dispute_has_heard_no_excuse(const struct collective *collective)
+{
+    struct disputes *disputes = disputes_of(collective->comm);
+    if (!disputes->deserted_at) disputes->deserted_at = disputes->inquiries;
+    return disputes->inquiries > disputes->deserted_at;
 }
 
 /* True if this rank has finished the collective, and knows of nothing wrong with it. */

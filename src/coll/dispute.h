@@ -22,6 +22,7 @@ struct disputes {
     int64_t last_tick;
     int64_t next_inquiry;
     int inquiries;
+    int deserted_at; /* their count when a neighbour was first seen to have gone on */
 
     uint64_t signatures[SIGNATURES_KEPT]; /* by sequence */
 };
@@ -43,3 +44,7 @@ void dispute_check_leftovers(struct collective *collective);
 
 /* For one that has failed: stops its messages, and sees to it that no rank waits for it. */
 COLD void dispute_call_off(struct collective *collective);
+
+/* For a stalled collective that a neighbour has left. That rank may have failed, and the news be on
+ * its way, so this is false until the next inquiry. */
+bool dispute_has_heard_no_excuse(const struct collective *collective);

@@ -1,6 +1,7 @@
 #include "topo/cores.h"
 
-#include <hwloc.h>
+#include "topo/nic.h"
+
 #include <hwloc/glibc-sched.h>
 #include <string.h>
 
@@ -20,11 +21,9 @@ bool cores_near_nic(const char *device, cpu_set_t *cores)
 {
     hwloc_topology_t topology = NULL;
     hwloc_cpuset_t spare = hwloc_bitmap_alloc();
-    bool found =
-        spare && hwloc_topology_init(&topology) == 0 &&
-        hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) == 0 &&
-        hwloc_topology_load(topology) == 0 &&
-        hwloc_get_cpubind(topology, spare, HWLOC_CPUBIND_THREAD) == 0;
+    bool found = spare && hwloc_topology_init(&topology) == 0 &&
+                 topology_load_with_nics(topology) &&
+                 hwloc_get_cpubind(topology, spare, HWLOC_CPUBIND_THREAD) == 0;
     if (found) {
         hwloc_const_cpuset_t near = near_nic(topology, device);
         hwloc_bitmap_andnot(spare, near, spare);

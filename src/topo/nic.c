@@ -59,7 +59,7 @@ void nics_sort_on(hwloc_topology_t topology, hwloc_const_cpuset_t binding, struc
     sort_by_distance(nics, count, host_rank);
 }
 
-static bool load_with_adapters(hwloc_topology_t topology)
+bool topology_load_with_nics(hwloc_topology_t topology)
 {
     /* The Linux backend finds them. This plugin, where it exists, adds only names, and leaks. */
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
@@ -74,7 +74,7 @@ void nics_sort(struct nic *nics, size_t count, int host_rank)
 
     hwloc_topology_t topology = NULL;
     hwloc_cpuset_t binding = hwloc_bitmap_alloc();
-    if (binding && hwloc_topology_init(&topology) == 0 && load_with_adapters(topology) &&
+    if (binding && hwloc_topology_init(&topology) == 0 && topology_load_with_nics(topology) &&
         hwloc_get_cpubind(topology, binding, HWLOC_CPUBIND_THREAD) == 0)
         nics_sort_on(topology, binding, nics, count, host_rank);
     else

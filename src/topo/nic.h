@@ -18,3 +18,5 @@ void nics_sort(struct nic *nics, size_t count, int host_rank);
 /* The same for a given machine and binding. */
 void nics_sort_on(hwloc_topology_t topology, hwloc_const_cpuset_t binding, struct nic *nics,
                   size_t count, int host_rank);
+
+bool topology_load_with_nics(hwloc_topology_t topology);

@@ -178,7 +178,8 @@ void bulletin_note_absence(struct bulletin *bulletin, struct collective *collect
         return;
     uint64_t passed = atomic_load(&bulletin->receipts[place].passed);
     if (!is_before(passed, bulletin_mark_of(collective->sequence + 1)) &&
-        atomic_load(&bulletin_note(bulletin, mark, place)->mark) != mark)
+        atomic_load(&bulletin_note(bulletin, mark, place)->mark) != mark &&
+        dispute_has_heard_no_excuse(collective))
         collective_fail(collective, fail_left(neighbour->rank, collective));
 }
 
