@@ -1,6 +1,5 @@
 #include "topo/nic.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 static hwloc_obj_t find_nic(hwloc_topology_t topology, const struct nic *nic)

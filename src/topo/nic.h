@@ -2,6 +2,7 @@
 #pragma once
 
 #include <hwloc.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 struct nic {

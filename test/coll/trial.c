@@ -166,8 +166,8 @@ void trial_finish(struct trial *trial, bool has_result)
 {
     for (size_t i = has_result ? 0 : trial->words - 1; i < trial->words; i++)
         EXPECT_THAT(trial->recv[i] == trial->wanted[i],
-                    "word %zu is wrong: kind %d, count %u, root %d, op %u, in place %d, gaps %d",
-                    i, trial->kind, trial->count, trial->root, trial->op, trial->in_place,
+                    "word %zu is wrong: kind %d, count %u, root %d, op %u, in place %d, gaps %d", i,
+                    trial->kind, trial->count, trial->root, trial->op, trial->in_place,
                     trial->has_gaps);
     free(trial->send);
 }

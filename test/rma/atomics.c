@@ -15,7 +15,7 @@
     {                                                                                              \
         const T minus_two = (T)-2;                                                                 \
         const T least = minus_two < 12 ? minus_two : 12;                                           \
-        STEP(T, SINEW_REPLACE, 5, 0);                                                                 \
+        STEP(T, SINEW_REPLACE, 5, 0);                                                              \
         STEP(T, SINEW_SUM, 9, 5);                                                                  \
         STEP(T, SINEW_SUM, minus_two, 14);                                                         \
         STEP(T, SINEW_MAX, 3, 12);                                                                 \
@@ -31,7 +31,7 @@
         if (is_integer) STEP(T, SINEW_BIT_OR, 5, 12);                                              \
         if (is_integer) STEP(T, SINEW_BIT_AND, 7, 13);                                             \
         if (is_integer) STEP(T, SINEW_BIT_XOR, 9, 5);                                              \
-        STEP(T, SINEW_REPLACE, 0, 12);                                                                \
+        STEP(T, SINEW_REPLACE, 0, 12);                                                             \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */
