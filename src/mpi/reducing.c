@@ -36,9 +36,14 @@ static ALWAYS_INLINE struct reduction reduction_of(MPI_Datatype type, MPI_Op op,
     return (struct reduction){0};
 }
 
+static ALWAYS_INLINE void *plain(const void *buffer)
+{
+    return is_address(buffer) ? (void *)buffer : NULL;
+}
+
 static ALWAYS_INLINE const void *input(const void *send)
 {
-    return send == MPI_IN_PLACE ? SINEW_IN_PLACE : send;
+    return send == MPI_IN_PLACE ? SINEW_IN_PLACE : plain(send);
 }
 
 #define TAKE_WITH(name, function)                                                                  \
@@ -49,7 +54,8 @@ static ALWAYS_INLINE const void *input(const void *send)
         struct reduction how = reduction_of(type, op, count);                                      \
         if (unlikely(!how.op)) return PASS;                                                        \
         size_t elements = count * how.elements;                                                    \
-        return code_of(function(own->sinew, input(send), recv, elements, how.type, how.op, NULL)); \
+        return code_of(                                                                            \
+            function(own->sinew, input(send), plain(recv), elements, how.type, how.op, NULL));     \
     }
 
 TAKE_WITH(Allreduce, sinew_allreduce)
@@ -63,8 +69,8 @@ static ALWAYS_INLINE int take_Reduce(struct comm *own, UNUSED bool wide, const v
 {
     struct reduction how = reduction_of(type, op, count);
     if (unlikely(!how.op || root < 0 || root >= own->size)) return PASS;
-    return code_of(sinew_reduce(own->sinew, input(send), recv, count * how.elements, how.type,
-                                how.op, root, NULL));
+    return code_of(sinew_reduce(own->sinew, input(send), plain(recv), count * how.elements,
+                                how.type, how.op, root, NULL));
 }
 
 static ALWAYS_INLINE int take_Reduce_scatter(struct comm *own, bool wide, const void *send,
@@ -78,8 +84,8 @@ static ALWAYS_INLINE int take_Reduce_scatter(struct comm *own, bool wide, const 
         if (unlikely(count < 0)) return PASS;
         own->arrays[rank] = count * how.elements;
     }
-    return code_of(
-        sinew_reduce_scatterv(own->sinew, input(send), recv, own->arrays, how.type, how.op, NULL));
+    return code_of(sinew_reduce_scatterv(own->sinew, input(send), plain(recv), own->arrays,
+                                         how.type, how.op, NULL));
 }
 
 IN_BOTH_FORMS(REDUCING_CALLS_IN, ENTRY)

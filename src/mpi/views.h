@@ -16,6 +16,12 @@ static inline MPI_Aint offset_at(const void *offsets, int index, bool wide)
     return wide ? ((const MPI_Aint *)offsets)[index] : ((const int *)offsets)[index];
 }
 
+/* Rust gives an empty buffer of bytes the address 1, which Sinew would take for SINEW_IN_PLACE. */
+static inline bool is_address(const void *buffer)
+{
+    return (uintptr_t)buffer > (uintptr_t)SINEW_IN_PLACE;
+}
+
 /* What the program gave. A block for each rank, or without `counts` just one, of `count`. */
 struct layout {
     const void *buffer;
@@ -43,7 +49,7 @@ static ALWAYS_INLINE struct view view_of(const void *buffer, MPI_Count count, MP
                                          int blocks, enum use use)
 {
     size_t size = basic_type_of(type)->size;
-    if (likely(size && (uint64_t)count <= INT32_MAX))
+    if (likely(size && (uint64_t)count <= INT32_MAX && is_address(buffer)))
         return (struct view){.data = (char *)buffer, .bytes = count * size};
     struct layout layout = {.buffer = buffer, .type = type};
     if (__builtin_mul_overflow(count, blocks, &layout.count)) layout.count = -1;
@@ -70,7 +76,8 @@ static ALWAYS_INLINE struct view view_by_rank(const struct comm *own, const void
         arrays[rank] = count * size;
         arrays[ranks + rank] = offset * size;
     }
-    if (likely(size && buffer && all <= INT32_MAX)) return (struct view){.data = (char *)buffer};
+    if (likely(size && is_address(buffer) && all <= INT32_MAX))
+        return (struct view){.data = (char *)buffer};
     struct layout layout = {
         .buffer = buffer, .type = type, .counts = counts, .offsets = offsets, .wide = wide};
     return view_of_layout(&layout, ranks, arrays, use);

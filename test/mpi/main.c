@@ -142,6 +142,26 @@ static void from_the_bottom(void)
     }
 }
 
+/* As Rust has them. In Open MPI that address is MPI_IN_PLACE. */
+static void with_empty_buffers_at_address_one(void)
+{
+#ifndef OPEN_MPI
+    void *empty = (void *)1;
+    int sent[16] = {0}, received[16] = {0}, at[16] = {0};
+    unsigned char out = 7, in = 0;
+    sent[0] = rank == 1;
+    received[1] = rank == 0;
+    TAKEN(Alltoallv, rank == 1 ? &out : empty, sent, at, MPI_BYTE, rank == 0 ? &in : empty,
+          received, at, MPI_BYTE, WORLD);
+    EXPECT(rank != 0 || in == 7);
+    TAKEN(Bcast, empty, 0, MPI_BYTE, 0, WORLD);
+    out = 1 << rank;
+    sent[0] = 1;
+    TAKEN(Reduce_scatter, &out, rank == 0 ? &in : empty, sent, MPI_BYTE, MPI_BOR, WORLD);
+    EXPECT(rank != 0 || in == (1 << ranks) - 1);
+#endif
+}
+
 static void with_large_counts_on_some_ranks(void)
 {
 #if MPI_VERSION >= 4
@@ -258,6 +278,7 @@ int main(int argc, char **argv)
         with_many_communicators();
         from_several_threads();
         from_the_bottom();
+        with_empty_buffers_at_address_one();
         with_large_counts_on_some_ranks();
         with_mistakes();
         from_callbacks();
