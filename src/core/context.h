@@ -78,6 +78,8 @@ struct context {
     bool stirred;            /* something in the backlog has gone out in part */
     bool waits_on_host;      /* a task has just found that it needs nothing from the network */
     bool offers_thread;      /* an unfinished request is yet to start the service thread */
+    bool offers_guard;       /* service_guard() has yet to start it */
+    atomic_bool has_notices; /* in the backlog, perhaps; the service thread reads it unlocked */
     atomic_uint turns;       /* the service thread reads it without the lock */
     struct lookout *lookout; /* NULL but during lookout_keep() */
     int64_t next_attendance;

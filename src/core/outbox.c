@@ -1,5 +1,6 @@
 #include "core/outbox.h"
 
+#include "core/service.h"
 #include "util/copy.h"
 #include "util/error.h"
 
@@ -73,6 +74,9 @@ static struct notice *enqueue_notice(struct peer *peer, int queue,
     notice->outgoing = (struct outgoing){.push = push, .settle = settle_notice};
     notice->pool = &peer->context->notices;
     enqueue(peer, queue, &notice->outgoing);
+    /* No request waits for it, so the program may not come back to send it. */
+    atomic_store_explicit(&peer->context->has_notices, true, memory_order_relaxed);
+    if (peer->context->offers_guard) service_guard(peer->context);
     return notice;
 }
 
@@ -134,5 +138,7 @@ int outboxes_flush(struct context *context)
     context->stirred = false;
     list_for_each (item, &context->backlogged)
         pushed += flush_peer(container_of(item, struct peer, backlogged));
+    if (list_empty(&context->backlogged))
+        atomic_store_explicit(&context->has_notices, false, memory_order_relaxed);
     return pushed + context->stirred;
 }

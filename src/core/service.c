@@ -14,6 +14,9 @@
 #define SHORTEST_PAUSE (100 * MICROSECOND)
 #define LONGEST_PAUSE (8 * MILLISECOND)
 
+/* Without a hold. What it finds is rare, and gives it one. */
+#define GUARD_PAUSE (50 * MILLISECOND)
+
 /* A peer that has had one answer tends to ask again within a round trip. */
 #define LINGER (20 * MICROSECOND)
 
@@ -23,7 +26,8 @@ struct service {
     int alarm; /* an eventfd */
     atomic_bool stopping;
     atomic_bool urgent; /* it has just been given a first hold */
-    unsigned holds;
+    atomic_bool guards;
+    atomic_uint holds; /* changes only under the lock */
 
     /* The thread's own. */
     unsigned turns; /* the context's, at the last look */
@@ -60,6 +64,13 @@ static bool has_taken_turns(struct service *service)
     return service->turns != before;
 }
 
+static bool is_needed(const struct service *service)
+{
+    if (service->holds || !service->guards) return service->holds;
+    const struct transport *network = service->context->network.transport;
+    return service->context->has_notices || (network && network->unsent);
+}
+
 /* Takes turns until there is nothing to do, and plans the sleep. False if the lock is wanted. */
 static bool serve(struct service *service, struct rest *rest)
 {
@@ -69,8 +80,9 @@ static bool serve(struct service *service, struct rest *rest)
         int64_t now = clock_now();
         if (progress_attend(context, now) + progress_turn(context))
             service->last_event = now = clock_now();
-        if (!service->holds) return true;
+        if (!is_needed(service)) return true;
         if (now - service->last_event < LINGER) continue;
+        if (!service->holds) service_hold(context); /* a program that stalled once will again */
         int64_t longest = idle_arm(context, rest->watches + 1);
         if (!longest) continue;
         /* Short at first, for the same reason as a waiter's naps. */
@@ -95,7 +107,7 @@ static bool visit(struct service *service, struct rest *rest)
     *rest = unwatched_rest(NEVER);
     int64_t last_event = service->last_event;
     context->idleness.dormant &= ~DORMANT_SERVICE;
-    bool sleeps = !service->holds || context->idleness.sleepers || serve(service, rest);
+    bool sleeps = !is_needed(service) || context->idleness.sleepers || serve(service, rest);
     if (service->last_event != last_event) context_rouse_any(context);
     if (sleeps && service->holds) context->idleness.dormant |= DORMANT_SERVICE;
     has_taken_turns(service);
@@ -123,7 +135,9 @@ static void *run(void *subject)
     struct service *service = subject;
     for (struct rest rest = stand_by(service); !service->stopping;) {
         bool roused = take_rest(service, &rest);
-        if (has_taken_turns(service) || roused || !visit(service, &rest)) rest = stand_by(service);
+        if (has_taken_turns(service) || roused || (is_needed(service) && !visit(service, &rest)))
+            rest = stand_by(service);
+        if (!service->holds) rest = unwatched_rest(service->guards ? GUARD_PAUSE : NEVER);
     }
     return NULL;
 }
@@ -167,6 +181,16 @@ void service_take_on_requests(struct context *context)
     service_hold(context);
 }
 
+int service_guard(struct context *context)
+{
+    context->offers_guard = false;
+    int result = start(context);
+    if (result != SINEW_OK) return result;
+    context->service->guards = true;
+    eventfd_write(context->service->alarm, 1);
+    return SINEW_OK;
+}
+
 int service_hold_near_network(struct context *context)
 {
     const struct transport *network = context->network.transport;
@@ -186,7 +210,10 @@ void service_rouse(struct context *context)
 
 void service_stop(struct context *context)
 {
+    lock_acquire(&context->lock);
+    context->offers_guard = false;
     struct service *service = context->service;
+    lock_release(&context->lock);
     if (!service) return;
     service->stopping = true;
     eventfd_write(service->alarm, 1);

@@ -14,6 +14,10 @@ void service_release(struct context *context);
 /* Holds it for good. Should it not start, requests still advance in the application's calls. */
 COLD void service_take_on_requests(struct context *context);
 
+/* From now on it looks, seldom and without a hold, for what finished calls have left unsent. A peer
+ * may need that before the program, which is blocked elsewhere, can call again. */
+COLD int service_guard(struct context *context);
+
 /* Holds it for good, on the cores nearest the network adapter. */
 int service_hold_near_network(struct context *context);
 

@@ -32,11 +32,12 @@ static int assemble(struct context *context, sinew_comm **world)
     if (result == SINEW_OK) result = parting_open(*world);
     if (result == SINEW_OK) result = routes_connect_host(context);
     const struct transport *network = context->network.transport;
-    /* With an idle hook, the program also waits in another library, perhaps for a rank that needs
-     * what is still queued here. */
-    if (result == SINEW_OK && network &&
-        (network->needs_attendance || context->settings.hooks.idle))
-        result = service_hold(context);
+    if (result == SINEW_OK && network && network->needs_attendance) result = service_hold(context);
+    /* With an idle hook, the program is sure to wait in another library too. */
+    context->offers_guard = context->settings.progress_thread || context->settings.hooks.idle;
+    if (result == SINEW_OK && context->offers_guard &&
+        (context->has_notices || (network && network->defers_sends)))
+        result = service_guard(context);
     context_leave(context);
     return result == SINEW_OK ? vigil_start(context) : result;
 }

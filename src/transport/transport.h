@@ -9,6 +9,7 @@
 #include "util/settings.h"
 
 #include <sinew.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 enum {
@@ -232,6 +233,8 @@ struct transport {
     bool needs_local_region; /* transfers take registered memory only */
     bool batches;            /* gains from PACKET_MORE */
     bool needs_attendance;   /* has timers, so `attend` must run while the application computes */
+    bool defers_sends;       /* a packet that was DONE may still need `progress` to leave, */
+    atomic_uint unsent;      /* but only while this is not 0; it is also read without the lock */
     char *segment;           /* with `share`: the start of this process's segment */
     size_t segment_bytes;
     const char *device; /* the system's name for its adapter; may be NULL */

@@ -5,6 +5,7 @@ if HAVE_CHECK
 TESTS += test/embed/embed
 check_PROGRAMS += test/embed/embed
 test_embed_embed_SOURCES = \
+    test/embed/absence.c \
     test/embed/client.c \
     test/embed/client.h \
     test/embed/main.c \

@@ -10,6 +10,8 @@ static const struct job jobs[] = {
     {"process", "aa", .checks = "process strangers"},
     {"service", "a", .checks = "services", .without_world = true},
     {"network-uneven", "aab", .checks = "queues process", .tags = "quick"},
+    {"absent", "aa", .checks = "absence", .without_world = true},
+    {"network-absent", "ab", .checks = "absence", .without_world = true},
     {"network-strangers", "ab", .checks = "strangers"},
     {"network-service", "a", .checks = "services", .without_shm = true, .without_world = true},
 };

@@ -225,15 +225,16 @@ static int open_fabric(const struct transport_params *params, struct transport *
 {
     struct fabric *fabric = malloc(sizeof *fabric);
     if (!fabric) return fail_memory("a transport");
-    *fabric = (struct fabric){.transport = {.ops = &fabric->ops, .descriptor = -1},
-                              .ops = {.close = close_fabric,
-                                      .connect = connect_link,
-                                      .disconnect = disconnect_link,
-                                      .send = send_packet,
-                                      .progress = progress_poll},
-                              .up = params->up,
-                              .owner = params->owner,
-                              .secret = params->secret};
+    *fabric =
+        (struct fabric){.transport = {.ops = &fabric->ops, .descriptor = -1, .defers_sends = true},
+                        .ops = {.close = close_fabric,
+                                .connect = connect_link,
+                                .disconnect = disconnect_link,
+                                .send = send_packet,
+                                .progress = progress_poll},
+                        .up = params->up,
+                        .owner = params->owner,
+                        .secret = params->secret};
     snprintf(fabric->name, sizeof fabric->name, "%s", params->name);
     fabric->quirks = quirks_of(fabric->name);
     struct list *lists[] = {&fabric->links,  &fabric->batching,     &fabric->ended,

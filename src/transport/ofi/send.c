@@ -14,6 +14,14 @@ static size_t charge_of(const struct frame *frame)
     return max_size(frame->used, LEAST_CHARGE);
 }
 
+/* The lock orders the writers, so this needs no read-modify-write. */
+static void count_unsent(struct fabric *fabric, int change)
+{
+    atomic_uint *unsent = &fabric->transport.unsent;
+    atomic_store_explicit(unsent, atomic_load_explicit(unsent, memory_order_relaxed) + change,
+                          memory_order_relaxed);
+}
+
 /* The completions of a frame's packets are stacked downwards from its end. */
 static struct completion **waiter_at(struct frame *frame, size_t index)
 {
@@ -42,6 +50,7 @@ static void finish_frame(struct operation *operation, int error, size_t bytes)
     struct frame *frame = container_of(operation, struct frame, operation);
     struct fabric_link *link = operation->link;
     link->window_used -= charge_of(frame);
+    count_unsent(link->fabric, -1);
     /* Nothing after a gap can be delivered. A connection reports its own end, and only after what
      * the peer last sent. */
     if (unlikely(error) && !link->fabric->connections) link_end(link, error);
@@ -80,6 +89,7 @@ static int post_frame(struct fabric_link *link, const void *tail, size_t tail_by
         link->open_frame = NULL;
         link->sequence++;
         link->window_used += charge_of(frame);
+        count_unsent(link->fabric, 1);
         list_leave(&link->batching);
     } else if (answer < 0) {
         link_end(link, (int)-status);
