@@ -167,6 +167,7 @@ libinternal_la_SOURCES += \
     src/mem/views.h \
     src/p2p/active.c \
     src/p2p/active.h \
+    src/p2p/address.h \
     src/p2p/arrival.c \
     src/p2p/arrival.h \
     src/p2p/breach.c \

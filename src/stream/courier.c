@@ -59,6 +59,28 @@ static void finish(struct outlet *outlet, int result)
 
 static const struct outlet_kind kind = {supply, advance, finish, .is_single = false};
 
+static bool has_parcel_of(const struct list *parcels, const sinew_request *request)
+{
+    list_for_each (item, parcels)
+        if (&container_of(item, struct parcel, link)->errand->request == request) return true;
+    return false;
+}
+
+/* Several couriers may have had the errand, and some may have gone. */
+static void explain(const sinew_request *request)
+{
+    const struct handles *outlets = &request->context->streams->outlets;
+    for (uint32_t i = 0; i < outlets->count; i++) {
+        struct outlet *outlet = outlets->slots[i].object;
+        if (!outlet || outlet->kind != &kind) continue;
+        const struct courier *courier = courier_of(outlet);
+        if (has_parcel_of(&courier->sent, request) || has_parcel_of(&courier->unsent, request)) {
+            outlet_explain(outlet, "a put or packet");
+            return;
+        }
+    }
+}
+
 int courier_create(sinew_comm *comm, int to, struct courier **created)
 {
     struct courier *courier = streams_allocate(comm->context->streams, sizeof *courier, 0);
@@ -76,7 +98,9 @@ int courier_create(sinew_comm *comm, int to, struct courier **created)
 void courier_send(struct courier *courier, struct errand *errand, uint64_t tag, const void *data,
                   size_t bytes)
 {
+    static const struct request_ops ops = {.explain = explain};
     struct outlet *outlet = &courier->outlet;
+    errand_bind(errand, &ops, NULL);
     struct parcel *parcel = pool_get(&outlet->streams->parcels);
     errand->holds++;
     if (!parcel) {

@@ -5,6 +5,7 @@
  * chunk that another cannot. Only the last is short, so a reduction's bits never depend on timing.
  */
 #include "coll/hold.h"
+#include "core/stall.h"
 #include "stream/chunk.h"
 
 /* Each is combined by its maximum. A rank that abstains has 0 for both `value` and `complement`. */
@@ -82,11 +83,19 @@ static int check_input(const struct feeder *feeder, size_t *units)
                 feeder->done * unit + bytes);
 }
 
+static int check_items(const sinew_stream *stream, size_t bytes)
+{
+    if (!stream || !(bytes & stream->item_mask)) return SINEW_OK;
+    return fail(SINEW_ERR_MISMATCH, "the collective's data ends inside an item of its stream");
+}
+
 static int check_ends(const struct feeder *feeder, size_t *units)
 {
     const sinew_stream *out = feeder->series.call.out;
     if (out && out->fault.code != SINEW_OK) return fault_raise(&out->fault);
     int result = check_input(feeder, units);
+    if (result == SINEW_OK)
+        result = check_items(feeder->series.call.in, *units * feeder->series.in_unit);
     if (result == SINEW_OK && out && stream_room(out) < *units * feeder->series.out_unit)
         result = SINEW_ERR_TIMEOUT;
     if (result != SINEW_ERR_TIMEOUT) return result;
@@ -151,17 +160,16 @@ static bool prepare(struct feeder *feeder)
     return true;
 }
 
-static int publish_chunk(struct feeder *feeder)
+/* The input moves on even after a failure, because the other ranks publish the agreed chunks. */
+static void publish_chunk(struct feeder *feeder)
 {
     sinew_stream *in = feeder->series.call.in, *out = feeder->series.call.out;
     size_t taken = feeder->moving * feeder->series.in_unit;
     size_t given = feeder->moving * feeder->series.out_unit;
-    if ((in && taken & in->item_mask) || (out && given & out->item_mask))
-        return fail(SINEW_ERR_MISMATCH, "the collective's data ends inside an item of its stream");
+    fault_keep(&feeder->fault, check_items(out, given));
     if (in) stream_skip_to(in, stream_read(in) + taken);
-    if (out) stream_produce(out, given);
+    if (out && feeder->fault.code == SINEW_OK) stream_produce(out, given);
     feeder->done += feeder->moving;
-    return SINEW_OK;
 }
 
 static void follow_vote(struct feeder *feeder)
@@ -182,7 +190,6 @@ static void follow_vote(struct feeder *feeder)
 /* With nothing posted. A chunk's failure may be this rank's alone, so it goes into another vote. */
 static bool advance(struct feeder *feeder)
 {
-    struct fault *fault = &feeder->fault;
     if (feeder->phase == QUEUED) {
         if (!hold_is_first(&feeder->hold)) return false;
         feeder->phase = OPENING;
@@ -190,7 +197,7 @@ static bool advance(struct feeder *feeder)
     } else if (feeder->phase == PREPARING) {
         return prepare(feeder);
     } else if (feeder->phase == MOVING) {
-        if (fault->code == SINEW_OK) fault_keep(fault, publish_chunk(feeder));
+        publish_chunk(feeder);
         feeder->phase = PREPARING;
         if (feeder->agreed) {
             feeder->agreed--;
@@ -234,10 +241,35 @@ static bool step(struct task *task)
     return true;
 }
 
-static int start(sinew_comm *comm, const struct series *series, sinew_request **request)
+static void explain(const sinew_request *request)
 {
+    const struct feeder *feeder = errand_subject(request);
+    const struct series *series = &feeder->series;
+    size_t units = min_size(series->chunk, series->call.count - feeder->done);
+    if (feeder->phase == QUEUED) {
+        sinew_private_describe("a streamed collective waits for an earlier one");
+    } else if (feeder->phase != PREPARING) {
+        stall_explain(feeder->posted);
+        sinew_private_describe("a streamed collective waits for other ranks or their streams: %s",
+                               sinew_last_error());
+    } else if (check_input(feeder, &units) == SINEW_ERR_TIMEOUT) {
+        sinew_private_describe("a streamed collective waits for %zu bytes of input, or its end",
+                               units * series->in_unit);
+    } else {
+        sinew_private_describe("a streamed collective waits for room for %zu bytes of output",
+                               units * series->out_unit);
+    }
+}
+
+static int start(sinew_comm *comm, struct series *series, sinew_request **request)
+{
+    static const struct request_ops ops = {.explain = explain};
     struct context *context = comm->context;
-    const sinew_streamed *call = &series->call;
+    sinew_streamed *call = &series->call;
+    /* The output may have failed at any time, and the other ranks must still hear of that. */
+    const sinew_stream *out = call->out;
+    bool has_failed = out && out->context == context && out->fault.code != SINEW_OK;
+    if (has_failed) call->out = NULL;
     int result = call->in ? stream_check_readable(call->in, context) : SINEW_OK;
     if (result == SINEW_OK && call->out) result = stream_check_writable(call->out, context, true);
     if (result != SINEW_OK) return result;
@@ -252,6 +284,8 @@ static int start(sinew_comm *comm, const struct series *series, sinew_request **
     feeder->comm = call->kind == SINEW_COMBINE ? NULL : comm;
     feeder->phase = feeder->comm ? QUEUED : PREPARING;
     feeder->errand = started;
+    errand_bind(started, &ops, feeder);
+    if (has_failed) feeder->fault = out->fault;
     feeder->series = *series;
     series_keep(&feeder->series, comm->size, feeder->extra);
     if (call->in) stream_attach_reader(call->in, READER_OF_BYTES);

@@ -108,13 +108,23 @@ int flow_create(sinew_comm *comm, int checked, struct builder *builder, sinew_fl
     return fault_raise(&fault);
 }
 
+static void explain_closing(const sinew_request *request)
+{
+    const sinew_flow *flow = errand_subject(request);
+    const struct leg *leg = flow->legs;
+    while (!leg->outlet) leg++;
+    outlet_explain(leg->outlet, "a flow that is closing");
+}
+
 int sinew_flow_close(sinew_flow *flow, sinew_request **request)
 {
+    static const struct request_ops ops = {.explain = explain_closing};
     if (request) *request = NULL;
     if (!flow) return SINEW_OK;
     struct context *context = flow->streams->context;
     context_enter(context);
     struct errand *closing = flow->closing = errand_create(flow->streams);
+    if (closing) errand_bind(closing, &ops, flow);
     for (size_t i = 0; flow->branches && i < flow->leg_count; i++)
         if (flow->legs[i].outlet)
             courier_end(container_of(flow->legs[i].outlet, struct courier, outlet), SINEW_OK);

@@ -44,7 +44,7 @@ static void finish(struct inlet *inlet, int result)
     sinew_stream *stream = inlet->stream;
     if (stream) stream_fail(stream, result);
     if (stream && inlet->is_sole) stream_end(stream);
-    if (stream && result == SINEW_OK && inlet->is_sole && !list_empty(&stream->cursors))
+    if (stream && result == SINEW_OK && inlet->is_sole && !list_empty(&stream->relays))
         stream_await_taps(stream, &inlet->writer);
     else
         dismiss(inlet, result);
@@ -256,13 +256,21 @@ void inlet_on_loan(struct streams *streams, struct peer *peer, const struct head
         keep(inlet, loan, NULL);
 }
 
+static bool has_all(const struct inlet *inlet)
+{
+    if (list_empty(&inlet->records)) return inlet->writer.awaits_taps;
+    const struct record *last = container_of(inlet->records.prev, struct record, link);
+    return last->kind == RECORD_END || (last->is_last && inlet->is_single);
+}
+
+/* An end takes no credit, so only one is kept. */
 void inlet_on_end(struct streams *streams, struct peer *peer, const struct header *header,
                   const void *payload, size_t bytes)
 {
     struct inlet *inlet = find(streams, peer, header, 0);
     if (inlet && header->tag == -SINEW_ERR_ABORTED) /* which waits for no reader */
         finish(inlet, pipe_failure(inlet->source, header->tag, payload, bytes));
-    else if (inlet)
+    else if (inlet && !has_all(inlet))
         keep(inlet, (struct record){.kind = RECORD_END, .tag = header->tag, .bytes = bytes},
              payload);
 }
@@ -322,13 +330,6 @@ void inlet_on_adopted(struct streams *streams, struct peer *peer, const struct h
         pipe_send_verdict(streams, peer, header->tag, SINEW_OK);
 }
 
-static bool has_all(const struct inlet *inlet)
-{
-    if (list_empty(&inlet->records)) return inlet->writer.awaits_taps;
-    const struct record *last = container_of(inlet->records.prev, struct record, link);
-    return last->kind == RECORD_END || (last->is_last && inlet->is_single);
-}
-
 /* What has come is still delivered. */
 void inlets_review_peer(struct streams *streams, const struct peer *peer)
 {
@@ -337,6 +338,15 @@ void inlets_review_peer(struct streams *streams, const struct peer *peer)
         if (!inlet || inlet->peer != peer || has_all(inlet)) continue;
         inlet->is_doomed = true;
         keep(inlet, (struct record){.kind = RECORD_END}, NULL);
+    }
+}
+
+void inlets_review_abort(struct streams *streams, const sinew_comm *comm)
+{
+    for (uint32_t i = 0; i < streams->inlets.count; i++) {
+        struct inlet *inlet = streams->inlets.slots[i].object;
+        if (inlet && inlet->stream && inlet->comm == comm->id)
+            finish(inlet, fail_breach(&comm->breach));
     }
 }
 

@@ -16,6 +16,7 @@ struct inlet {
     /* Set by the owner, before inlet_attach(). */
     sinew_stream *stream;    /* one of */
     struct receive *receive; /* these two */
+    uint32_t comm;           /* its id, with a stream */
     bool is_single;          /* the pipe ends with its first message */
     bool is_sole;            /* it is its stream's only writer, and ends it */
     void (*finished)(struct inlet *inlet, int result); /* may be NULL; the inlet is then freed */
@@ -52,6 +53,9 @@ pipe_handler inlet_on_loan;
 pipe_handler inlet_on_end;
 
 void inlets_review_peer(struct streams *streams, const struct peer *peer);
+
+/* Those that wait for room would never hear of it from their outlets. */
+void inlets_review_abort(struct streams *streams, const sinew_comm *comm);
 
 /* Fails the plain receives, once the transports have closed. */
 void inlets_close(struct streams *streams);

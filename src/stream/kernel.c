@@ -45,7 +45,7 @@ static int look(const struct kernel *kernel, struct scene *scene)
     if (result != SINEW_OK) return result;
     if (out) {
         scene->out = (sinew_span){.data = ring_at(&out->ring, stream_written(out)),
-                                  .bytes = stream_room(out),
+                                  .bytes = stream_room_for_items(out),
                                   .tag = SINEW_ANY_TAG,
                                   .source = SINEW_ANY_RANK};
         if (!scene->out.bytes) return SINEW_ERR_TIMEOUT;
@@ -131,8 +131,22 @@ static bool step(struct task *task)
     return true;
 }
 
+static void explain(const sinew_request *request)
+{
+    const struct kernel *kernel = errand_subject(request);
+    const char *lack = "more data or room than it did nothing with";
+    if (kernel->in && stream_view(kernel->in, 1, &(sinew_span){0}) == SINEW_ERR_TIMEOUT)
+        lack = "data in its input stream, or for that to end";
+    else if (kernel->out && !stream_room_for_items(kernel->out))
+        lack = "room in its output stream";
+    else if (!kernel->is_stuck)
+        lack = "a thread that waits in Sinew to call it";
+    sinew_private_describe("a kernel waits for %s", lack);
+}
+
 static int start(const struct kernel *model, sinew_request **request)
 {
+    static const struct request_ops ops = {.explain = explain};
     struct context *context = model->context;
     int result = model->in ? stream_check_readable(model->in, context) : SINEW_OK;
     if (result == SINEW_OK && model->out) result = stream_check_writable(model->out, context, true);
@@ -145,6 +159,7 @@ static int start(const struct kernel *model, sinew_request **request)
     }
     *kernel = *model;
     kernel->errand = started;
+    errand_bind(started, &ops, kernel);
     task_init(&kernel->task, step);
     callback_init(&kernel->callback, run);
     if (kernel->in) stream_attach_reader(kernel->in, READER_KERNEL);

@@ -106,6 +106,7 @@ void listener_on_open(struct streams *streams, struct peer *peer, const struct h
         return;
     }
     inlet->stream = listener->stream;
+    inlet->comm = comm->id;
     inlet->is_single = inlet->is_sole = listener->role == LISTEN_FOR_CIRCUIT;
     inlet_attach(inlet);
     if (!listener->writer.lasts_until_end) stop(&listener->writer, SINEW_OK);

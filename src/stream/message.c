@@ -1,10 +1,13 @@
 #include "stream/message.h"
 
+#include "core/stall.h"
+#include "p2p/address.h"
 #include "p2p/arrival.h"
 #include "p2p/send.h"
 #include "stream/inlet.h"
 #include "stream/tap.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* ---- Sending from a stream ------------------------------------------------------------------- */
@@ -55,9 +58,18 @@ static void make_offer(struct tap *tap)
     settle_offer(&outlet->outgoing, arrival_of_own_offer(&envelope, &offer));
 }
 
+static void explain_send(const sinew_request *request)
+{
+    struct tap *tap = errand_subject(request);
+    char operation[64];
+    snprintf(operation, sizeof operation, "a streamed send with tag %" PRIu64, tap->tag);
+    outlet_explain(&tap->outlet, operation);
+}
+
 static int start_send(sinew_comm *comm, int to, uint64_t tag, sinew_stream *stream, size_t bytes,
                       sinew_request **request)
 {
+    static const struct request_ops ops = {.explain = explain_send};
     int result = stream_check_readable(stream, comm->context);
     if (result != SINEW_OK) return result;
     if (bytes != SINEW_UNTIL_END && (bytes > PTRDIFF_MAX || bytes & stream->item_mask))
@@ -71,6 +83,7 @@ static int start_send(sinew_comm *comm, int to, uint64_t tag, sinew_stream *stre
         tap->tag = tag;
         tap->report = errand_report;
         tap->user = started;
+        errand_bind(started, &ops, tap);
         make_offer(tap);
     } else {
         stream_fail(stream, result);
@@ -83,12 +96,10 @@ int sinew_send_stream(sinew_comm *comm, int to, uint64_t tag, sinew_stream *stre
                       sinew_request **request)
 {
     if (request) *request = NULL;
-    if (!comm) return fail_no_comm();
-    if (!comm_has_rank(comm, to)) return fail_rank(comm, "the destination", to);
-    if (tag == SINEW_ANY_TAG)
-        return fail(SINEW_ERR_ARGUMENT, "the tag SINEW_ANY_TAG cannot be sent");
+    int result = check_destination(comm, to, tag);
+    if (result != SINEW_OK) return result;
     context_enter(comm->context);
-    int result = start_send(comm, to, tag, stream, bytes, request);
+    result = start_send(comm, to, tag, stream, bytes, request);
     context_leave(comm->context);
     return result;
 }
@@ -156,6 +167,8 @@ struct intake {
     struct writer writer;
     struct errand *errand;
     sinew_stream *stream;
+    struct inlet *inlet; /* NULL before the match */
+    uint32_t comm;
     sinew_status *status;
     void *whole; /* a message that came at once */
     bool closes_offer;
@@ -189,7 +202,9 @@ static void on_plain_delivered(struct inlet *inlet, int result)
 /* The inlet takes the intake's place at the stream. */
 static void hand_over(struct intake *intake, struct inlet *inlet)
 {
+    intake->inlet = inlet;
     inlet->stream = intake->stream;
+    inlet->comm = intake->comm;
     inlet->is_single = true;
     inlet->finished = on_intake_delivered;
     inlet->user = intake;
@@ -217,8 +232,16 @@ static void on_received(sinew_request *request)
     free(whole);
 }
 
+static void explain_plain(const sinew_request *request)
+{
+    const struct peer *peer = container_of(request, struct receive, request)->peer;
+    sinew_private_describe("a receive has matched, and waits for more of the stream of rank %u",
+                           peer ? peer->id : request->context->self);
+}
+
 void streamed_receive_offer(struct receive *receive, struct peer *peer, const struct offer *offer)
 {
+    static const struct request_ops plain_ops = {.explain = explain_plain};
     struct inlet *inlet = NULL;
     int result = inlet_create(receive->request.context->streams, peer, receive->source, &inlet);
     if (result != SINEW_OK) {
@@ -232,6 +255,8 @@ void streamed_receive_offer(struct receive *receive, struct peer *peer, const st
         receive->offer = *offer;
         hand_over(intake, inlet);
     } else {
+        receive->peer = peer;
+        receive->request.ops = &plain_ops;
         inlet->receive = receive;
         inlet->is_single = true;
         inlet->finished = on_plain_delivered;
@@ -252,14 +277,29 @@ static void stop_intake(struct writer *writer, int result)
 
 static void cancel_intake(sinew_request *request)
 {
-    struct intake *intake = container_of(request, struct errand, request)->subject;
+    struct intake *intake = errand_subject(request);
     request_cancel(&intake->receive.request);
+}
+
+static void explain_intake(const sinew_request *request)
+{
+    const struct intake *intake = errand_subject(request);
+    const struct inlet *inlet = intake->inlet;
+    if (!inlet)
+        stall_explain(&intake->receive.request);
+    else if (intake->stream->turns.next != &inlet->writer.turn)
+        sinew_private_describe("a streamed receive waits for an earlier message to its stream");
+    else if (!list_empty(&inlet->records))
+        sinew_private_describe("a streamed receive waits for its stream to be read");
+    else
+        sinew_private_describe("a streamed receive waits for rank %u to send the rest",
+                               inlet->peer ? inlet->peer->id : request->context->self);
 }
 
 static int start_receive(const struct envelope *envelope, sinew_stream *stream,
                          sinew_status *status, sinew_request **request)
 {
-    static const struct request_ops ops = {.cancel = cancel_intake};
+    static const struct request_ops ops = {cancel_intake, explain_intake};
     struct context *context = envelope->comm->context;
     int result = stream_check_writable(stream, context, false);
     if (result == SINEW_OK) result = stream_prepare_marks(stream);
@@ -270,8 +310,8 @@ static int start_receive(const struct envelope *envelope, sinew_stream *stream,
         streams_free(intake);
         return SINEW_ERR_MEMORY;
     }
-    started->request.ops = &ops;
-    started->subject = intake;
+    errand_bind(started, &ops, intake);
+    intake->comm = envelope->comm->id;
     intake->errand = started;
     intake->stream = stream;
     intake->status = status;
@@ -291,12 +331,11 @@ int sinew_recv_stream(sinew_comm *comm, int from, uint64_t tag, sinew_stream *st
                       sinew_status *status, sinew_request **request)
 {
     if (request) *request = NULL;
-    if (!comm) return fail_no_comm();
-    if (!comm_has_rank(comm, from) && from != SINEW_ANY_RANK)
-        return fail_rank(comm, "the source", from);
+    int result = check_source(comm, from);
+    if (result != SINEW_OK) return result;
     context_enter(comm->context);
-    int result = start_receive(&(struct envelope){comm, CLASS_TAGGED, from, tag, 0}, stream, status,
-                               request);
+    result = start_receive(&(struct envelope){comm, CLASS_TAGGED, from, tag, 0}, stream, status,
+                           request);
     context_leave(comm->context);
     return result;
 }

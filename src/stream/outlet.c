@@ -172,6 +172,19 @@ void outlet_open(struct outlet *outlet, enum address_space space, uint64_t tag, 
                 &(struct opening){space, type}, sizeof(struct opening));
 }
 
+void outlet_explain(struct outlet *outlet, const char *operation)
+{
+    peer_id other = outlet->peer ? outlet->peer->id : outlet->streams->context->self;
+    if (!outlet->is_accepted)
+        sinew_private_describe("%s waits for rank %u to accept it", operation, other);
+    else if (!outlet->has_ended && outlet_freed(outlet) == outlet->sent &&
+             outlet->kind->supply(outlet, &(struct piece){0}) == SUPPLY_LATER)
+        sinew_private_describe("%s waits for data in its stream, or for that to end", operation);
+    else
+        sinew_private_describe("%s waits for rank %u to take the data: its stream may be full",
+                               operation, other);
+}
+
 static struct outlet *find(struct streams *streams, const struct peer *peer, uint64_t handle)
 {
     struct outlet *outlet = handles_find(&streams->outlets, handle);

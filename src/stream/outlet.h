@@ -77,6 +77,9 @@ static inline uint64_t outlet_freed(const struct outlet *outlet)
     return taken >= outlet->lent_until ? outlet->sent : max_size(taken, outlet->lent_from);
 }
 
+/* Says what `operation`, such as "a put", waits for at this outlet. */
+COLD void outlet_explain(struct outlet *outlet, const char *operation);
+
 pipe_handler outlet_on_grant;
 pipe_handler outlet_on_verdict;
 

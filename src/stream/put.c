@@ -1,28 +1,36 @@
 #include "stream/put.h"
 
 #include "core/buffer.h"
+#include "p2p/address.h"
 #include "stream/courier.h"
 #include "stream/listener.h"
 
 struct putter {
     struct match_entry entry;
     struct match_queue *queue;
-    struct courier *courier;
+    struct courier *courier; /* NULL once the pipe has broken */
+    struct fault fault;
 };
 
 static struct courier *forget(struct putter *putter)
 {
     struct courier *courier = putter->courier;
-    courier->report = NULL;
+    if (courier) courier->report = NULL;
     match_remove(putter->queue, &putter->entry);
     streams_free(putter);
     return courier;
 }
 
-static void on_pipe_broken(void *putter, int result)
+/* Puts that were complete may be lost with a pipe that was accepted, so the rest must fail too. */
+static void on_pipe_broken(void *subject, int result)
 {
-    (void)result;
-    forget(putter);
+    struct putter *putter = subject;
+    if (putter->courier->outlet.is_accepted && result != SINEW_OK) {
+        putter->courier = NULL;
+        fault_keep(&putter->fault, result);
+    } else {
+        forget(putter);
+    }
 }
 
 static int find(sinew_comm *comm, int to, uint64_t tag, struct putter **found)
@@ -32,7 +40,7 @@ static int find(sinew_comm *comm, int to, uint64_t tag, struct putter **found)
     struct match_entry *entry = match_find(&directory->putters, to, tag);
     if (entry) {
         *found = container_of(entry, struct putter, entry);
-        return SINEW_OK;
+        return fault_raise(&(*found)->fault);
     }
     struct putter *putter = streams_allocate(comm->context->streams, sizeof *putter, 0);
     int result = putter ? courier_create(comm, to, &putter->courier) : SINEW_ERR_MEMORY;
@@ -49,9 +57,18 @@ static int find(sinew_comm *comm, int to, uint64_t tag, struct putter **found)
     return SINEW_OK;
 }
 
+static void explain_end(const sinew_request *request)
+{
+    struct courier *courier = errand_subject(request);
+    outlet_explain(&courier->outlet, "the end of puts");
+}
+
 static void end(struct putter *putter, struct errand *errand)
 {
+    static const struct request_ops ops = {.explain = explain_end};
     struct courier *courier = forget(putter);
+    if (!courier) return;
+    errand_bind(errand, &ops, courier);
     courier->report = errand_report;
     courier->user = errand;
     errand->holds++;
@@ -63,20 +80,18 @@ static int post(sinew_comm *comm, int to, uint64_t tag, const struct iovec *mess
                 sinew_request **request)
 {
     if (request) *request = NULL;
-    if (!comm) return fail_no_comm();
-    if (!comm_has_rank(comm, to)) return fail_rank(comm, "the destination", to);
-    if (tag == SINEW_ANY_TAG)
-        return fail(SINEW_ERR_ARGUMENT, "the tag SINEW_ANY_TAG cannot be sent");
-    int result = message ? buffer_check("put", message->iov_base, message->iov_len) : SINEW_OK;
+    int result = check_destination(comm, to, tag);
+    if (result == SINEW_OK && message)
+        result = buffer_check("put", message->iov_base, message->iov_len);
     if (result != SINEW_OK) return result;
 
     context_enter(comm->context);
     struct putter *putter = NULL;
     struct errand *errand = errand_create(comm->context->streams);
     result = errand ? find(comm, to, tag, &putter) : SINEW_ERR_MEMORY;
-    if (putter && message)
+    if (putter && putter->courier && message)
         courier_send(putter->courier, errand, tag, message->iov_base, message->iov_len);
-    else if (putter)
+    else if (putter && !message)
         end(putter, errand);
     if (errand) {
         errand_release(errand, result);
@@ -99,11 +114,10 @@ int sinew_stream_put_end(sinew_comm *comm, int to, uint64_t tag, sinew_request *
 
 int sinew_stream_listen(sinew_comm *comm, int from, uint64_t tag, sinew_stream *stream)
 {
-    if (!comm) return fail_no_comm();
-    if (!comm_has_rank(comm, from) && from != SINEW_ANY_RANK)
-        return fail_rank(comm, "the source", from);
+    int result = check_source(comm, from);
+    if (result != SINEW_OK) return result;
     context_enter(comm->context);
-    int result = stream_check_writable(stream, comm->context, false);
+    result = stream_check_writable(stream, comm->context, false);
     if (result == SINEW_OK)
         result = listener_create(comm, LISTEN_FOR_PUTS, from, tag, SINEW_ANY_RANK, stream);
     context_leave(comm->context);
@@ -114,6 +128,8 @@ void putters_fail(sinew_comm *comm, int result)
 {
     struct fault fault = {0};
     fault_keep(&fault, result);
-    list_for_each (item, &comm->directory->putters.entries)
-        courier_end(forget(container_of(item, struct putter, entry.link)), fault_raise(&fault));
+    list_for_each (item, &comm->directory->putters.entries) {
+        struct courier *courier = forget(container_of(item, struct putter, entry.link));
+        if (courier) courier_end(courier, fault_raise(&fault));
+    }
 }

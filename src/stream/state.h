@@ -51,8 +51,19 @@ void streams_free_all(struct streams *streams);
 struct errand {
     sinew_request request;
     unsigned holds;
-    void *subject;
+    void *subject; /* for its `ops` */
 };
+
+static inline void *errand_subject(const sinew_request *request)
+{
+    return container_of(request, struct errand, request)->subject;
+}
+
+static inline void errand_bind(struct errand *errand, const struct request_ops *ops, void *subject)
+{
+    errand->request.ops = ops;
+    errand->subject = subject;
+}
 
 /* Has one hold. NULL when memory is out, which it describes. */
 struct errand *errand_create(struct streams *streams);

@@ -44,7 +44,7 @@ static void review(sinew_stream *stream)
     list_for_each (item, &stream->writers) {
         struct writer *writer = container_of(item, struct writer, link);
         bool is_due =
-            writer->lasts_until_end || (writer->awaits_taps && list_empty(&stream->cursors));
+            writer->lasts_until_end || (writer->awaits_taps && list_empty(&stream->relays));
         if (writer->stop && (is_due || stream->fault.code != SINEW_OK))
             writer->stop(writer, fault_raise(&stream->fault));
     }
@@ -92,6 +92,7 @@ static int create(struct context *context, sinew_type type, size_t item_bytes, s
     stream->item_mask = item_bytes - 1;
     task_init(&stream->task, step);
     list_init(&stream->cursors);
+    list_init(&stream->relays);
     list_init(&stream->writers);
     list_init(&stream->turns);
     list_append(&context->streams->all, &stream->link);
@@ -200,16 +201,16 @@ void stream_queue_writer(sinew_stream *stream, struct writer *writer)
     task_wake(stream->context, &stream->task);
 }
 
-static uint64_t slowest_cursor(const sinew_stream *stream, uint64_t slowest)
+static uint64_t slowest_of(const struct list *cursors, uint64_t slowest)
 {
-    list_for_each (item, &stream->cursors)
+    list_for_each (item, cursors)
         slowest = min_size(slowest, container_of(item, struct cursor, link)->position);
     return slowest;
 }
 
 size_t stream_room(const sinew_stream *stream)
 {
-    uint64_t oldest = slowest_cursor(stream, stream_read(stream));
+    uint64_t oldest = slowest_of(&stream->relays, stream_read(stream));
     return stream->ring.capacity - (stream_written(stream) - oldest);
 }
 
@@ -276,7 +277,8 @@ void stream_attach_cursor(sinew_stream *stream, struct cursor *cursor, bool besi
 {
     if (!beside_reader) set_reader(stream, READER_TAPS);
     cursor->position = beside_reader ? stream_written(stream) : stream_read(stream);
-    list_append(&stream->cursors, &cursor->link);
+    cursor->is_relay = beside_reader;
+    list_append(beside_reader ? &stream->relays : &stream->cursors, &cursor->link);
     stream->attached++;
 }
 
@@ -284,15 +286,16 @@ void stream_move_cursor(sinew_stream *stream, struct cursor *cursor, uint64_t po
 {
     if (cursor->position == position) return;
     cursor->position = position;
-    if (stream->reader == READER_TAPS) stream_skip_to(stream, slowest_cursor(stream, position));
+    if (!cursor->is_relay) stream_skip_to(stream, slowest_of(&stream->cursors, position));
 }
 
 void stream_detach_cursor(sinew_stream *stream, struct cursor *cursor)
 {
     list_remove(&cursor->link);
-    if (stream->reader == READER_TAPS) {
+    if (!cursor->is_relay) {
         bool was_last = list_empty(&stream->cursors);
-        stream_skip_to(stream, slowest_cursor(stream, was_last ? cursor->position : NEVER_REACHED));
+        stream_skip_to(stream,
+                       was_last ? cursor->position : slowest_of(&stream->cursors, NEVER_REACHED));
         if (was_last) set_reader(stream, READER_PROGRAM);
     }
     stream->attached--;

@@ -23,7 +23,7 @@ struct writer {
     struct list link;
     struct list turn;     /* empty unless it has something for the ring, or is inside a message */
     bool lasts_until_end; /* it is stopped by sinew_stream_end() */
-    bool awaits_taps;     /* it has finished, and is stopped once the taps have too */
+    bool awaits_taps;     /* it has finished, and is stopped once the relays have too */
     /* Must detach it. NULL for one that watches the stream's fault itself. */
     void (*stop)(struct writer *writer, int result);
     /* In its turn, moves something into the ring. Returns roughly how many bytes, 0 for nothing. */
@@ -34,6 +34,7 @@ struct writer {
 struct cursor {
     struct list link;
     uint64_t position;
+    bool is_relay; /* it is beside the stream's reader, which still gets every byte */
 };
 
 /* From READER_OF_BYTES on, it ignores where messages begin and end. */
@@ -50,11 +51,13 @@ struct sinew_stream {
     _Atomic uint64_t written;
     uint64_t write_limit;
     uint64_t next_push;
+    bool writer_is_close; /* behind a reader that is another thread */
 
     char before_reader[2 * CACHE_LINE];
     _Atomic uint64_t read;
     uint64_t read_limit;
     uint64_t next_pull;
+    bool reader_is_close;
     sinew_span origin; /* of the bytes up to the limit: source, tag and is_last */
 
     char before_rest[2 * CACHE_LINE];
@@ -62,7 +65,10 @@ struct sinew_stream {
     struct list link;
     sinew_type type;
     enum stream_reader reader;
-    struct list cursors;
+    void *writing_thread; /* the last that reserved, and the last that peeked */
+    void *reading_thread;
+    struct list cursors; /* those that together are the reader */
+    struct list relays;  /* the others */
     struct list writers;
     struct list turns;
     unsigned writer_count;
@@ -125,6 +131,12 @@ void stream_queue_writer(sinew_stream *stream, struct writer *writer);
 
 size_t stream_room(const sinew_stream *stream);
 
+/* An outlet may have stopped inside an item. */
+static inline size_t stream_room_for_items(const sinew_stream *stream)
+{
+    return stream_room(stream) & ~stream->item_mask;
+}
+
 /* Before the first message. */
 int stream_prepare_marks(sinew_stream *stream);
 
@@ -138,7 +150,6 @@ int stream_check_readable(const sinew_stream *stream, const struct context *cont
 void stream_attach_reader(sinew_stream *stream, enum stream_reader reader);
 void stream_detach_reader(sinew_stream *stream);
 
-/* With `beside_reader`, the stream's reader still gets every byte. */
 void stream_attach_cursor(sinew_stream *stream, struct cursor *cursor, bool beside_reader);
 void stream_move_cursor(sinew_stream *stream, struct cursor *cursor, uint64_t position);
 void stream_detach_cursor(sinew_stream *stream, struct cursor *cursor);

@@ -27,6 +27,7 @@ static void on_peer_changed(struct peer_watcher *watcher, struct peer *peer)
 static void on_aborted(sinew_comm *comm)
 {
     outlets_review_abort(comm->context->streams, comm);
+    inlets_review_abort(comm->context->streams, comm);
     for (int space = 0; space < SPACE_COUNT; space++)
         listeners_fail(comm, space, SINEW_ANY_TAG, fail_breach(&comm->breach));
 }

@@ -21,7 +21,8 @@ test_stream_stream_SOURCES = \
     test/stream/flows.c \
     test/stream/main.c \
     test/stream/messages.c \
-    test/stream/puts.c
+    test/stream/puts.c \
+    test/stream/waits.c
 test_stream_stream_CFLAGS = $(TEST_FLAGS)
 test_stream_stream_LDADD = $(RANKS_TEST_LIBS)
 test_stream_stream_LDFLAGS = -no-install

@@ -261,6 +261,44 @@ ON_RANKS(one_ranks_trouble_fails_all_and_leaves_the_communicator_usable)
     }
 }
 
+static int refuse(sinew_span *in, sinew_span *out, void *user)
+{
+    (void)in, (void)out, (void)user;
+    return SINEW_ERR_SYSTEM;
+}
+
+ON_RANKS(an_output_that_has_failed_already_fails_all)
+{
+    sinew_streamed call = sum_between_streams();
+    if (rank == 0)
+        EXPECT_EQUAL(sinew_run_kernel(NULL, call.out, refuse, NULL, NULL), SINEW_ERR_SYSTEM);
+    EXPECT_EQUAL(sinew_stream_collective(world, &call, NULL), SINEW_ERR_SYSTEM);
+    EXPECT_EQUAL(write_to_failure(call.in), SINEW_ERR_SYSTEM);
+    free_streams(&call);
+    EXPECT_OK(sinew_barrier(world, NULL));
+}
+
+/* Chunks of 100 bytes do not suit the root's 8-byte items, at one end and then at the other. */
+ON_RANKS(what_is_delivered_before_a_failure_is_right)
+{
+    enum { BYTES = 4000 };
+    void *data = pattern_new(BYTES, 6);
+    for (int at_output = 0; at_output < 2; at_output++) {
+        sinew_streamed call = {SINEW_BCAST, .count = BYTES, .block_bytes = 100};
+        sinew_span span;
+        EXPECT_OK(sinew_stream_create(world, at_output ? SINEW_UINT8 : SINEW_UINT64, 0, &call.in));
+        EXPECT_OK(sinew_stream_create(world, at_output && rank == 0 ? SINEW_UINT64 : SINEW_UINT8, 0,
+                                      &call.out));
+        write_all(call.in, data, BYTES);
+        EXPECT_EQUAL(sinew_stream_collective(world, &call, NULL), SINEW_ERR_MISMATCH);
+        if (sinew_stream_peek(call.out, 1, &span, 0) == SINEW_OK)
+            EXPECT(span.bytes <= BYTES && memcmp(span.data, data, span.bytes) == 0);
+        EXPECT_EQUAL(read_to_failure(call.out), SINEW_ERR_MISMATCH);
+        free_streams(&call);
+    }
+    free(data);
+}
+
 ON_RANKS(refuses_a_bad_description)
 {
     sinew_streamed good = sum_between_streams(), call = good;

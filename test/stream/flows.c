@@ -91,6 +91,46 @@ ON_RANKS(the_slowest_destination_holds_the_source_back)
     EXPECT_OK(sinew_stream_free(out));
 }
 
+/* Across hosts, some of these streams also feed other ranks. */
+ON_RANKS(a_destination_may_send_its_stream_on_in_parts)
+{
+    enum { PART = 30000, PARTS = 10 };
+    static char got[PARTS * PART];
+    sinew_stream *in = stream_new(SMALL), *out = stream_new(64 * KIB);
+    sinew_flow *flow = circuit_to(~0U, 0, in, out);
+    struct pump source;
+    if (rank == 0) feed(&source, in, pattern_new(sizeof got, 4), sizeof got);
+    for (size_t at = 0; at < sizeof got; at += PART) {
+        sinew_request *request = NULL;
+        EXPECT_OK(sinew_recv(world, rank, 1, got + at, PART, NULL, &request));
+        EXPECT_OK(sinew_send_stream(world, rank, 1, out, PART, NULL));
+        EXPECT_OK(finish(&request));
+    }
+    EXPECT_PATTERN(got, sizeof got, 4);
+    EXPECT_OK(read_to_failure(out));
+    EXPECT_OK(sinew_flow_close(flow, NULL));
+    if (rank == 0) expect_fed(&source);
+    EXPECT_OK(sinew_stream_free(in));
+    EXPECT_OK(sinew_stream_free(out));
+}
+
+ON_RANKS(a_circuit_closes_before_its_destinations_have_sent_it_on)
+{
+    sinew_stream *in = stream_new(SMALL), *out = stream_new(SMALL);
+    sinew_flow *flow = circuit_to(~0U, 0, in, out);
+    sinew_request *request = NULL;
+    char got[3];
+    EXPECT_OK(sinew_send_stream(world, rank, 1, out, SINEW_UNTIL_END, &request));
+    write_all(in, "abc", 3);
+    EXPECT_OK(sinew_stream_end(in));
+    EXPECT_OK(sinew_flow_close(flow, NULL));
+    EXPECT_OK(sinew_recv(world, rank, 1, got, sizeof got, NULL, NULL));
+    EXPECT(memcmp(got, "abc", 3) == 0);
+    EXPECT_OK(finish(&request));
+    EXPECT_OK(sinew_stream_free(in));
+    EXPECT_OK(sinew_stream_free(out));
+}
+
 ON_RANKS(a_circuit_fails_as_a_whole)
 {
     sinew_stream *in = stream_new(SMALL), *out = stream_new(SMALL);

@@ -6,7 +6,7 @@
 #define DEATH "a_rank_that_dies_fails_its_streams"
 
 static const struct job jobs[] = {
-    {"alone", "a", .checks = "fifo " ALL},
+    {"alone", "a", .checks = "fifo waits " ALL},
     {"pair", "aa", .checks = "fifo " ALL},
     {"four", "aaaa", .checks = ALL},
     {"overlapping", "aaa",

@@ -241,3 +241,61 @@ ON_RANKS(freeing_a_communicator_fails_what_waits_on_it)
     EXPECT_ERROR(read_to_failure(streams[2]), SINEW_ERR_PEER, "communicator was freed");
     for (int i = 0; i < 3; i++) EXPECT_OK(sinew_stream_free(streams[i]));
 }
+
+static int fill_all(sinew_span *in, sinew_span *out, void *user)
+{
+    size_t *left = user;
+    (void)in;
+    EXPECT_EQUAL(out->bytes % 8, 0);
+    out->bytes = min_size(out->bytes, *left);
+    memset(out->data, 1, out->bytes);
+    out->is_end = (*left -= out->bytes) == 0;
+    return SINEW_OK;
+}
+
+/* Three receives share the credit, so that a piece ends at an odd byte. */
+ON_RANKS(a_kernel_is_shown_whole_items_of_room)
+{
+    sinew_stream *in = NULL, *out = stream_new(64 * KIB);
+    sinew_request *requests[4];
+    size_t left = MIB;
+    struct pump sink;
+    EXPECT_OK(sinew_stream_create(world, SINEW_UINT64, 64 * KIB, &in));
+    for (int i = 0; i < 3; i++)
+        EXPECT_OK(sinew_recv_stream(world, rank, i, out, NULL, &requests[i]));
+    EXPECT_OK(sinew_stream_end(out));
+    collect(&sink, out, MIB);
+    EXPECT_OK(sinew_run_kernel(NULL, in, fill_all, &left, &requests[3]));
+    EXPECT_OK(sinew_send_stream(world, rank, 0, in, SINEW_UNTIL_END, NULL));
+    for (int i = 1; i < 3; i++) EXPECT_OK(sinew_send(world, rank, i, NULL, 0, NULL));
+    EXPECT_OK(sinew_wait_all(requests, 4, NULL, SINEW_FOREVER));
+    void *expected = memset(allocate(MIB), 1, MIB);
+    expect_collected(&sink, expected);
+    free(expected);
+    EXPECT_OK(sinew_stream_free(in));
+    EXPECT_OK(sinew_stream_free(out));
+}
+
+ON_RANKS(an_abort_fails_what_has_arrived_and_has_no_room)
+{
+    sinew_comm *comm = NULL;
+    sinew_stream *stream = stream_new(64 * KIB);
+    sinew_request *requests[2];
+    sinew_span span;
+    EXPECT_OK(sinew_stream_reserve(stream, 1, &span, 0));
+    EXPECT_OK(sinew_stream_commit(stream, span.bytes));
+    EXPECT_OK(sinew_comm_dup(world, &comm));
+    EXPECT_OK(sinew_stream_listen(comm, previous, 1, stream));
+    EXPECT_OK(sinew_send(comm, next, 2, "abc", 3, NULL));
+    EXPECT_OK(sinew_probe(comm, previous, 2, NULL, SINEW_FOREVER));
+    EXPECT_OK(sinew_recv_stream(comm, previous, 2, stream, NULL, &requests[0]));
+    EXPECT_OK(sinew_barrier(world, NULL));
+    EXPECT_OK(sinew_stream_put(comm, next, 1, "abc", 3, NULL));
+    EXPECT_OK(sinew_stream_put_end(comm, next, 1, &requests[1]));
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 0) EXPECT_OK(sinew_comm_abort(comm, "enough"));
+    for (int i = 0; i < 2; i++) EXPECT_ERROR(finish(&requests[i]), SINEW_ERR_ABORTED, "enough");
+    EXPECT_OK(sinew_barrier(world, NULL));
+    EXPECT_OK(sinew_stream_free(stream));
+    EXPECT_OK(sinew_comm_free(comm));
+}

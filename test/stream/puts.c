@@ -85,6 +85,22 @@ ON_RANKS(a_put_needs_a_listener_and_whole_items)
     EXPECT_OK(sinew_stream_free(stream));
     int result = SINEW_OK;
     while (result == SINEW_OK) result = sinew_stream_put(world, next, 44, &item, 8, NULL);
-    EXPECT(result == SINEW_ERR_PEER || result == SINEW_ERR_ARGUMENT);
-    EXPECT_MENTION("on rank %d", next);
+    EXPECT_ERROR(result, SINEW_ERR_PEER, "on rank %d", next);
+    EXPECT_EQUAL(sinew_stream_put_end(world, next, 44, NULL), SINEW_ERR_PEER);
+}
+
+ON_RANKS(puts_that_were_lost_fail_the_rest_until_their_end)
+{
+    sinew_stream *first = stream_new(SMALL), *second = stream_new(SMALL);
+    EXPECT_OK(sinew_stream_listen(world, rank, 45, first));
+    EXPECT_OK(sinew_stream_listen(world, rank, 45, second));
+    EXPECT_OK(sinew_stream_put(world, rank, 45, "lost", 4, NULL));
+    EXPECT_OK(sinew_stream_free(first));
+    EXPECT_EQUAL(sinew_stream_peek(second, 1, &(sinew_span){0}, 0), SINEW_ERR_TIMEOUT);
+    EXPECT_ERROR(sinew_stream_put(world, rank, 45, "more", 4, NULL), SINEW_ERR_PEER, "was freed");
+    EXPECT_ERROR(sinew_stream_put_end(world, rank, 45, NULL), SINEW_ERR_PEER, "was freed");
+    EXPECT_OK(sinew_stream_put(world, rank, 45, NULL, 0, NULL));
+    EXPECT_OK(sinew_stream_put_end(world, rank, 45, NULL));
+    expect_message(second, rank, 45, 0, 0);
+    EXPECT_OK(sinew_stream_free(second));
 }
