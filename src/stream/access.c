@@ -1,11 +1,31 @@
 /* The program's own way in and out of a stream. Within its limit, a call takes no lock. */
 #include "core/progress.h"
 #include "stream/stream.h"
+#include "util/clock.h"
 
 /* The operations at the other end get a turn after this part of the ring. */
 enum { NUDGES_PER_LAP = 8 };
 
+/* A thread that follows another closely takes from it, at every look, the cache lines that it is
+ * writing. So one that has found several steps' worth, but less than this, lets it get ahead. */
+#define CLOSE_DISTANCE (32 * KIB)
+#define HEAD_START (4 * MICROSECOND)
+
 #define NO_INLINE __attribute__((noinline))
+
+static bool is_close(const sinew_stream *stream, size_t least, size_t found)
+{
+    return !stream->attached && stream->writing_thread != stream->reading_thread &&
+           found / 2 >= max_size(least, stream->item_mask + 1) &&
+           found < min_size(CLOSE_DISTANCE, stream->ring.capacity / NUDGES_PER_LAP);
+}
+
+static void fall_back(bool *was_close, int timeout_ms)
+{
+    if (!*was_close || timeout_ms == 0) return;
+    *was_close = false;
+    for (int64_t end = clock_now() + HEAD_START; clock_now() < end;) cpu_relax();
+}
 
 static NO_INLINE int nudge(sinew_stream *stream, uint64_t position, uint64_t *next)
 {
@@ -69,12 +89,14 @@ static bool has_room(void *subject)
     sinew_stream *stream = wish->stream;
     wish->result = stream_check_writable(stream, stream->context, true);
     if (wish->result != SINEW_OK) return true;
-    size_t room = stream_room(stream) & ~stream->item_mask;
+    size_t room = stream_room_for_items(stream);
     if (room < max_size(wish->least, 1)) {
         wish->result = SINEW_ERR_TIMEOUT;
         return false;
     }
     stream->write_limit = stream_written(stream) + room;
+    stream->writing_thread = __builtin_thread_pointer();
+    stream->writer_is_close = is_close(stream, wish->least, room);
     describe_room(stream, stream_written(stream), wish->span);
     return true;
 }
@@ -85,6 +107,7 @@ static NO_INLINE int await_room(sinew_stream *stream, size_t least, sinew_span *
     if (stream && least > stream->ring.capacity)
         return fail(SINEW_ERR_ARGUMENT, "cannot reserve %zu bytes of a stream that holds %zu",
                     least, stream->ring.capacity);
+    if (stream) fall_back(&stream->writer_is_close, timeout_ms);
     return wait_for(has_room, &(struct wish){stream, least, span, SINEW_OK}, timeout_ms, "room");
 }
 
@@ -127,6 +150,9 @@ static bool has_data(void *subject)
     if (wish->result == SINEW_OK) {
         stream->origin = *wish->span;
         stream->read_limit = stream_read(stream) + wish->span->bytes;
+        stream->reading_thread = __builtin_thread_pointer();
+        stream->reader_is_close = wish->span->source == SINEW_ANY_RANK && stream->writing_thread &&
+                                  is_close(stream, wish->least, wish->span->bytes);
     }
     return wish->result != SINEW_ERR_TIMEOUT;
 }
@@ -134,6 +160,7 @@ static bool has_data(void *subject)
 static NO_INLINE int await_data(sinew_stream *stream, size_t least, sinew_span *span,
                                 int timeout_ms)
 {
+    if (stream) fall_back(&stream->reader_is_close, timeout_ms);
     return wait_for(has_data, &(struct wish){stream, least, span, SINEW_OK}, timeout_ms, "data");
 }
 
