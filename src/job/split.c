@@ -121,7 +121,7 @@ int sinew_comm_free(sinew_comm *comm)
     if (!comm->ids)
         result = fail(SINEW_ERR_ARGUMENT, "the world is freed by sinew_finalize");
     else if (comm->dependents)
-        result = fail(SINEW_ERR_ARGUMENT, "free the communicator's windows and streams first");
+        result = fail(SINEW_ERR_ARGUMENT, "free the communicator's windows first");
     else
         comm_dissolve(comm);
     context_leave(context);

@@ -8,9 +8,6 @@ int segment_create(struct shm *shm, size_t bytes);
 void segment_destroy(struct shm *shm);
 int segment_share(struct transport *transport, size_t bytes, size_t *offset);
 
-/* Growing the file beyond the limit would raise SIGXFSZ. */
-int segment_check_size(size_t bytes);
-
 int segment_map(int memory, size_t bytes, char **segment);
 
 /* Before the segment's file grows, since passing the limit on file sizes raises a signal. */
