@@ -104,7 +104,7 @@ int endpoint_link_init(struct endpoint *endpoint, const struct link_params *para
                        struct endpoint_link *link, struct address *remote)
 {
     *link = (struct endpoint_link){
-        .link = {&endpoint->transport}, .peer = params->peer, .alias = params->alias};
+        .link.transport = &endpoint->transport, .peer = params->peer, .alias = params->alias};
     *remote = (struct address){0};
     memcpy(remote, params->address, min_size(params->address_bytes, sizeof *remote));
     if (remote->method != endpoint->kind->method || remote->rail_count == 0 ||
