@@ -86,6 +86,8 @@ int sinew_window_free(sinew_window *window)
     context_leave(comm->context);
     int flushed = sinew_flush(window, SINEW_ALL_RANKS, NULL);
     int met = sinew_barrier(comm, NULL);
+    /* Neighbours may still be at work in it, and would read zeros. It lasts as the context does. */
+    if (met != SINEW_OK) window->own_area = NULL;
     destroy(window);
     return met != SINEW_OK ? met : flushed;
 }

@@ -30,9 +30,12 @@ void memory_attach(struct memory *memory, struct transport *shm, struct transpor
 
 void memory_close(struct memory *memory)
 {
-    while (memory->areas.count)
-        area_destroy(memory, container_of(memory->areas.items[memory->areas.count - 1], struct area,
-                                          pin.range));
+    while (memory->areas.count) {
+        struct area *area =
+            container_of(memory->areas.items[memory->areas.count - 1], struct area, pin.range);
+        area->place = 0; /* a neighbour may still use its pages, which end with the last mapping */
+        area_destroy(memory, area);
+    }
     ranges_destroy(&memory->areas);
     cache_close(&memory->cache);
     views_close(&memory->views);
