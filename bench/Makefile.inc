@@ -1,8 +1,6 @@
-noinst_PROGRAMS += bench/alltoall bench/floor bench/rma bench/rma_cache bench/yardstick
+noinst_PROGRAMS += bench/floor bench/rma bench/rma_cache bench/yardstick
 EXTRA_DIST += bench/race bench/rma-figures
 
-bench_alltoall_LDADD = libsinew.la
-bench_alltoall_LDFLAGS = -no-install
 bench_rma_LDADD = libsinew.la
 bench_rma_LDFLAGS = -no-install
 bench_rma_cache_LDADD = libinternal.la -ldl

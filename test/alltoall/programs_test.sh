@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# The all-to-all's examples and its benchmark, as a user runs them.
+# The all-to-all's examples, as a user runs them.
 # shellcheck source=test/launch/harness.sh
 . "$(dirname "$0")/../launch/harness.sh"
 
-PATH=$BUILD_DIR/examples:$BUILD_DIR/bench:$PATH
+PATH=$BUILD_DIR/examples:$PATH
 
 # Warshall's algorithm, on a file of edges between nodes below 60.
 reference_closure() {
@@ -82,14 +82,6 @@ test_experts_verify_with_fewer_and_more_ranks_than_experts() {
         expect 0 sinew-run -n $ranks experts
         has out "$((512 * ranks)) tokens went to 16 experts and back, verified"
     done
-}
-
-test_benchmark_prints_a_figure_for_each_form_and_size() {
-    expect 0 sinew-run -n 3 alltoall -t 1 7 4096
-    same "$(grep -cE '( +[0-9]+[.][0-9]+){2}$' out)" 11
-    same "$(grep -cE '^hidden.*( +-?[0-9]+%){2}$' out)" 2
-    expect 2 alltoall 4K
-    has err '"4K"'
 }
 
 run_tests

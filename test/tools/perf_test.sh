@@ -46,8 +46,8 @@ test_validation_reports_a_job_that_cannot_start() {
 
 test_times_every_operation() {
     expect 0 sinew-run -n 2 sinew-perf --quiet --time 1 --sizes 64 --metrics all all
-    same "$(grep -c '^# Size .*Latency.*Bandwidth.*Rate.*Overlap' out)" "$operations"
-    same "$(awk '/^[0-9]/ && NF == 5 && $2 > 0 && $5 >= 0 && $5 <= 100' out | wc -l)" "$operations"
+    same "$(grep -c '^# Size .*Latency.*Bandwidth.*Rate.*Overlap.*Sleep' out)" "$operations"
+    same "$(awk '/^[0-9]/ && NF == 6 && $2 > 0 && $5 <= 100 && $6 <= 100' out | wc -l)" "$operations"
 }
 
 test_sweeps_sizes() {

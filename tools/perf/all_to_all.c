@@ -27,6 +27,7 @@ static void size_blocks(struct trial *trial)
     received = allocate(ranks, sizeof *received);
     for (int r = 0; r < ranks; r++) sent[r] = trial->bytes;
     if (trial->operation->takes_workload) workload_fill(trial->bytes, sent);
+    for (int r = 0; r < ranks; r++) sent[r] -= sent[r] % max_size(trial->operation->unit, 1);
     check(sinew_alltoall(world, sent, received, sizeof *sent, NULL));
 
     destinations = allocate(ranks, sizeof *destinations);
@@ -199,6 +200,37 @@ static void expect_replies(const struct trial *trial, unsigned char *expected)
     write_incoming(trial, sent, expected);
 }
 
+/* Turns each word of a pattern into a float from 1 to 2, and adds `base`. */
+static void make_floats(unsigned char *data, size_t bytes, float base)
+{
+    for (size_t at = 0; at < bytes; at += sizeof(float)) {
+        uint32_t word = 0;
+        memcpy(&word, data + at, sizeof word);
+        float value = 1 + (float)(word % 1024) / 1024;
+        value += base;
+        memcpy(data + at, &value, sizeof value);
+    }
+}
+
+static void fill_terms(struct trial *trial)
+{
+    fill_replies(trial);
+    make_floats(trial->send, trial->send_bytes, 0);
+}
+
+static int post_summed_reply(struct trial *trial, sinew_request **request)
+{
+    return sinew_reply(world, &inbox, trial->send, trial->recv, SINEW_FLOAT32, SINEW_SUM, request);
+}
+
+static void expect_sums(const struct trial *trial, unsigned char *expected)
+{
+    float untouched = 0;
+    memset(&untouched, UNTOUCHED, sizeof untouched);
+    expect_replies(trial, expected);
+    make_floats(expected, trial->recv_bytes, untouched);
+}
+
 #define ALL_TO_ALL COLLECTIVE, .is_per_rank = true, .close = close_blocks
 #define OUT_OF_PLACE ALL_TO_ALL, .open = open_blocks, .fill = fill_blocks
 
@@ -218,5 +250,7 @@ const struct operation all_to_alls[] = {
      .collect = collect_inbox, .expect = expect_blocks},
     {"reply", ALL_TO_ALL, .takes_workload = true, .open = open_reply, .post = post_reply,
      .fill = fill_replies, .expect = expect_replies},
+    {"reply_summed", ALL_TO_ALL, .unit = sizeof(float), .takes_workload = true, .open = open_reply,
+     .post = post_summed_reply, .fill = fill_terms, .expect = expect_sums},
     {0},
 };

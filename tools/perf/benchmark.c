@@ -30,6 +30,7 @@ static void measure(struct trial *trial, double *figures)
         figures[BANDWIDTH] = figures[RATE] * (double)trial->moved / 1e6;
     }
     if (wants[OVERLAP]) figures[OVERLAP] = 100 * time_overlap(trial);
+    if (wants[SLEEP_OVERLAP]) figures[SLEEP_OVERLAP] = 100 * time_sleep_overlap(trial);
 }
 
 /* The first half of the ranks pairs with the second, which launchers put on other hosts. */

@@ -10,7 +10,7 @@
 #define FIRST_PROGRESS (2 * SECOND)
 #define PROGRESS_INTERVAL (5 * SECOND)
 
-const char *const metric_names[] = {"latency", "bandwidth", "rate", "overlap"};
+const char *const metric_names[] = {"latency", "bandwidth", "rate", "overlap", "sleep-overlap"};
 const char *const form_names[] = {"blocking", "nonblocking", "persistent"};
 const char *const memory_names[] = {"malloc", "sinew"};
 

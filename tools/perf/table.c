@@ -9,7 +9,7 @@ static void begin(void)
 static void begin_operation(const struct trial *trial)
 {
     static const char *const headings[] = {"Latency (us)", "Bandwidth (MB/s)", "Rate (1/s)",
-                                           "Overlap (%)"};
+                                           "Overlap (%)", "Sleep overlap (%)"};
     printf("\n# %s, memory from %s", trial->operation->name, memory_names[trial->memory]);
     if (trial->operation->shape == COLLECTIVE)
         printf(", %s", form_names[trial->form]);
@@ -25,7 +25,7 @@ static void begin_operation(const struct trial *trial)
 
 static void row(const struct trial *trial, const double *figures)
 {
-    static const int decimals[] = {3, 2, 0, 0};
+    static const int decimals[] = {3, 2, 0, 0, 0};
     printf("%-10zu", trial->bytes);
     for (int metric = 0; metric < METRICS; metric++)
         if (options.metrics[metric]) printf(" %18.*f", decimals[metric], figures[metric]);

@@ -88,6 +88,24 @@ static void run_around_work(struct trial *trial)
     trial_run(trial, work);
 }
 
+static struct timespec nap_length;
+
+static void nap(void)
+{
+    nanosleep(&nap_length, NULL);
+}
+
+static void nap_alone(struct trial *trial)
+{
+    (void)trial;
+    nap();
+}
+
+static void run_around_nap(struct trial *trial)
+{
+    trial_run(trial, nap);
+}
+
 /* ---- Timing ---------------------------------------------------------------------------------- */
 
 /* The slowest rank's seconds for each. */
@@ -138,13 +156,24 @@ double time_interval(struct trial *trial)
     return time_step(trial, burst) / (double)burst_length(trial);
 }
 
+static double share_hidden(struct trial *trial, step *cover, step *both)
+{
+    double seconds[MAX_STEPS];
+    time_steps(trial, (step *const[]){run_around_nothing, cover, both}, MAX_STEPS, seconds);
+    return fmax(0, fmin((seconds[0] + seconds[1] - seconds[2]) / seconds[0], 1));
+}
+
 double time_overlap(struct trial *trial)
 {
     steps_of_work = 10000;
     double per_step = time_step(trial, work_alone) / (double)steps_of_work;
     steps_of_work = lround(time_step(trial, run_around_nothing) / per_step);
-    double seconds[MAX_STEPS];
-    time_steps(trial, (step *const[]){run_around_nothing, work_alone, run_around_work}, MAX_STEPS,
-               seconds);
-    return fmax(0, fmin((seconds[0] + seconds[1] - seconds[2]) / seconds[0], 1));
+    return share_hidden(trial, work_alone, run_around_work);
+}
+
+double time_sleep_overlap(struct trial *trial)
+{
+    int64_t length = llround(time_step(trial, run_around_nothing) * SECOND);
+    nap_length = (struct timespec){length / SECOND, length % SECOND};
+    return share_hidden(trial, nap_alone, run_around_nap);
 }

@@ -11,3 +11,6 @@ double time_interval(struct trial *trial);
 
 /* The share of an operation's time, from 0 to 1, that hides behind as long a computation. */
 double time_overlap(struct trial *trial);
+
+/* The same behind a sleep, which is like waiting for an accelerator and needs no spare core. */
+double time_sleep_overlap(struct trial *trial);
