@@ -93,6 +93,12 @@ test_filters() {
     same "$(changes)" octets=8/8/8
 }
 
+test_a_filter_does_not_change_names() {
+    put $PORT/hw_counters/tx_bytes 0 $ETH/tx_bytes 0
+    expect 0 "${counters[@]}" --json -c net:tx_bytes bash -c 'put $PORT/*/tx_bytes 5 $ETH/tx_bytes 9'
+    same "$(changes)" net:tx_bytes=9/9/9
+}
+
 test_names_stay_text() {
     put "$ETH/=a,\"b" 0 $ETH/$'\xff' 0
     local command=(bash -c 'for file in $ETH/*; do put "$file" $(($(<"$file") + 1)); done')
@@ -165,6 +171,16 @@ test_passes_each_signal_on_once() {
     has out 'Counter Summary'
 }
 
+test_a_command_that_starts_a_group_gets_its_signals() {
+    two_nics
+    set -m
+    "${counters[@]}" timeout 20 sh -c 'echo ready; exec sleep 20' >out 2>err &
+    eventually grep -q ready out
+    kill -TERM -- -$!
+    wait $! || status=$?
+    same "$status" 143
+}
+
 test_a_failure_to_collect_never_fails_the_job() {
     expect 0 sinew-counters --sysfs nowhere --pin 9999 --output no/folder echo ran
     same "$(cat out)" ran
@@ -187,7 +203,7 @@ as_slurm() {
     for ((host = 0; host < $1; host++)); do
         put $host/$ETH/bytes 0 $host/$ETH/rare 0
         for task in 0 1; do
-            (cd $host && SLURM_JOB_ID=$$ SLURM_STEP_ID=$STEP SLURM_NODEID=$host \
+            (cd $host && HOME=${SHARED:-$OLDPWD} SLURM_JOB_ID=$$ SLURM_STEP_ID=$STEP SLURM_NODEID=$host \
                 SLURM_LOCALID=$task SLURM_STEP_NUM_NODES=${CLAIMED:-$1} \
                 SLURM_STEP_NODELIST='127.0.0.[1-5,9],other' timeout 50 "${counters[@]}" --json "${@:2}" \
                 && echo 0 >status$task || echo $? >status$task) >>out 2>>err &
@@ -202,7 +218,20 @@ test_hosts_merge_along_a_tree() {
     STEP=1 as_slurm 10 bash -c '[ $SLURM_LOCALID = 1 ] ||
         put $ETH/bytes $((10 + SLURM_NODEID)) $ETH/rare $((SLURM_NODEID == 9 ? 20 : 0))'
     same "$(changes)" 'bytes=10/14.5/19 rare=0/2/20'
-    same "$(cat ./*/status? | sort -u)$(cat err)" 0
+    same "$(cat ./*/status? | sort -u)$(cat err)$(find . -name '.sinew*')" 0
+}
+
+test_hosts_meet_without_a_folder_only_with_a_secret() {
+    needs_network
+    local command=(bash -c '[ $SLURM_LOCALID = 1 ] || put $ETH/bytes $((1 + SLURM_NODEID))')
+    SINEW_SECRET=$RANDOM-$RANDOM-for-this-test SHARED=absent STEP=4 as_slurm 2 "${command[@]}"
+    same "$(changes)$(cat err)" bytes=1/1.5/2
+    for secret in '' short; do
+        rm out err
+        SINEW_SECRET=$secret SHARED=absent STEP=5 as_slurm 2 "${command[@]}"
+        has err 'or set SINEW_SECRET'
+        same "$(changes) $(cat ./*/status? | sort -u)" 'bytes=1/1/1 0'
+    done
 }
 
 test_a_failed_task_does_not_wait_for_the_others() {

@@ -97,13 +97,22 @@ static int next_signal(const struct timespec *timeout)
     return signal;
 }
 
+/* A command such as timeout starts a group of its own. Had it been in this process's place, at the
+ * head of one, it would have stayed there and got that group's signals. */
+static void pass_on(int signal, pid_t command, struct child witness)
+{
+    if (!signal_was_for_the_group(witness.line, signal))
+        kill(command, signal);
+    else if (getpgrp() == getpid() && getpgid(command) == command)
+        kill(-command, signal);
+}
+
 /* Returns its status, as waitpid() gives it. */
 static int await_command(pid_t command, struct child witness)
 {
     for (int status = 0;;) {
         int signal = next_signal(NULL);
-        if (signal > 0 && signal != SIGCHLD && !signal_was_for_the_group(witness.line, signal))
-            kill(command, signal);
+        if (signal > 0 && signal != SIGCHLD) pass_on(signal, command, witness);
         if (waitpid(command, &status, WNOHANG | WUNTRACED) != command) continue;
         if (!WIFSTOPPED(status)) return status;
         if (WSTOPSIG(status) != SIGSTOP) suffer_signal(WSTOPSIG(status));

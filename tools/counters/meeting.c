@@ -1,7 +1,10 @@
-/* Sinew joins processes by address, given each one's number. Slurm tells both. Under any other
- * launcher, each host leaves a card in a shared folder, and the first answers with the roll. */
+/* Sinew joins processes by address, given each one's number. Each host leaves a card in a private
+ * shared folder, and the first answers with the roll and a random secret. Slurm tells the address
+ * and the numbers, so there a user who brings a secret needs no folder. Nothing that Slurm gives
+ * every host is hidden from other users. */
 #include "counters/meeting.h"
 
+#include "boot/meeting.h"
 #include "common/cli.h"
 #include "counters/options.h"
 #include "util/clock.h"
@@ -54,9 +57,9 @@ void meeting_prepare(const struct place *place)
     if (sinew_config_create(&config) != SINEW_OK) errx(EXIT_FAILURE, "%s", sinew_last_error());
     sinew_list_settings(NULL, keep_setting, NULL);
     const char *secret = getenv("SINEW_SECRET");
-    if (secret && *secret) given_secret = must_allocate(strdup(secret));
+    if (secret && strlen(secret) >= SECRET_MIN) given_secret = must_allocate(strdup(secret));
     forget_variables();
-    if (*place->first_host && !options.meeting_folder) return;
+    if (*place->first_host && given_secret && !options.meeting_folder) return;
 
     const char *base = options.meeting_folder ? options.meeting_folder : getenv("HOME");
     folder = format_text("%s/.sinew-counters-%016" PRIx64, base ? base : ".", place->job);
@@ -97,7 +100,8 @@ static bool leave_card(void)
     if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || lstat(folder, &facts) != 0)
         return false;
     errno = EPERM;
-    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid()) return false;
+    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() || facts.st_mode & (S_IRWXG | S_IRWXO))
+        return false;
     int file = open(card, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
     return file >= 0 && close(file) == 0;
 }
@@ -135,6 +139,7 @@ static bool write_roll(const struct place *place)
     uint64_t secret[2];
     char host[256] = "";
     gethostname(host, sizeof host - 1);
+    if (*place->first_host && !options.meeting_folder) memcpy(host, place->first_host, sizeof host);
     FILE *file = getentropy(secret, sizeof secret) == 0 ? fopen(draft, "we") : NULL;
     if (!file) return false;
     fprintf(file, "%s:%d\n%016" PRIx64 "%016" PRIx64 "\n", host, find_free_port(), secret[0],
@@ -172,7 +177,8 @@ static bool meet_in_folder(const struct place *place, struct appointment *appoin
     else if (leave_card() && (!roll || write_roll(place)) && read_roll(place, appointment))
         return true;
     else
-        warn("the hosts did not meet in %s (see --meet-in and --wait)", folder);
+        warn("the hosts did not meet in %s (see --meet-in and --wait%s)", folder,
+             *place->first_host ? ", or set SINEW_SECRET to need no folder" : "");
     return false;
 }
 
@@ -191,8 +197,8 @@ static void agree_without_a_word(const struct place *place, struct appointment *
     *appointment = (struct appointment){.host = place->index, .hosts = place->total};
     snprintf(appointment->address, sizeof appointment->address, "%s:%d", place->first_host,
              FIRST_PORT + (int)(place->job % PORTS));
-    snprintf(appointment->secret, sizeof appointment->secret, "%s%016" PRIx64,
-             given_secret ? given_secret : "", place->job);
+    snprintf(appointment->secret, sizeof appointment->secret, "%016" PRIx64 "%s", place->job,
+             given_secret);
 }
 
 static void set_number(const char *name, long number)

@@ -78,10 +78,6 @@ static void add_counter(struct search *search, const char *path, const char *fil
     /* EFA has a tx_bytes too, and the two must not be averaged. */
     char *name =
         format_text("%s%s", is_taken_by_a_fabric(search, file) ? "net:" : search->prefix, file);
-    if (options.counters && !is_listed(options.counters, name)) {
-        free(name);
-        return;
-    }
     bool counts_words = settings_list_has("port_xmit_data port_rcv_data", name);
     counters_add(search->counters, (struct counter){.device = format_text("%s", search->device),
                                                     .name = name,
@@ -146,6 +142,23 @@ static void add_interface(struct search *search, const char *path, const char *n
     search->device = NULL;
 }
 
+/* Only now, so that no counter's name depends on which others are wanted. */
+static void drop_unwanted(struct counters *counters)
+{
+    struct counters all = *counters;
+    *counters = (struct counters){0};
+    for (size_t i = 0; i < all.count; i++) {
+        if (is_listed(options.counters, all.at[i].name)) {
+            counters_add(counters, all.at[i]);
+            continue;
+        }
+        free(all.at[i].device);
+        free(all.at[i].name);
+        free(all.at[i].path);
+    }
+    free(all.at);
+}
+
 static void warn_of_unknown_counters(const struct counters *counters)
 {
     const char *list = options.counters, *item = NULL;
@@ -167,6 +180,7 @@ void nics_find_counters(struct counters *counters, bool warns)
     visit_each(&search, options.sysfs, "class/infiniband", add_adapter);
     search.fabric_count = counters->count;
     visit_each(&search, options.sysfs, "class/net", add_interface);
+    if (options.counters) drop_unwanted(counters);
     if (warns) warn_of_unknown_counters(counters);
     if (warns && !counters->count && !options.counters)
         warnx("there are no NIC counters under %s", options.sysfs);

@@ -31,7 +31,7 @@ static const char usage[] =
     "  --os-metrics           add the command's perf events            GATHER_CXI_OS_METRICS=1\n"
     "  -v, --verbose          tell what is read and sent               GATHER_CXI_LOG=1\n"
     "  --sysfs DIR            read DIR in place of /sys\n"
-    "  --meet-in DIR          a folder that all hosts share; by default $HOME, or none under srun\n"
+    "  --meet-in DIR          a folder that all hosts share; by default $HOME\n"
     "  --wait SECONDS         for the hosts to find each other; by default 20\n"
     "  --help                 print this\n"
     "  --version              print the library's version\n";
