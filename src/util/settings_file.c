@@ -43,7 +43,7 @@ static int read_line(char *line, sinew_config *config)
         return SINEW_OK; /* a table's heading */
     if (strcasecmp(name, "settings_file") == 0)
         return fail(SINEW_ERR_SETTING, "one settings file cannot name another");
-    if (strchr(value, '"'))
+    if (strchr(value, '"') || *value == '\'')
         return fail(SINEW_ERR_SETTING, "the value of %.100s has a stray quote", name);
     const char *earlier = settings_given(config, name);
     if (earlier && strcmp(earlier, value) != 0)

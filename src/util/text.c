@@ -47,6 +47,9 @@ static void cut_comment(char *line)
     bool is_quoted = false;
     for (char *c = line; *c; c++) {
         is_quoted ^= *c == '"';
+        /* Unlike an apostrophe, a single quote that opens a value follows no letter. */
+        bool opens = *c == '\'' && !is_quoted && (c == line || strchr(" \t=:,;", c[-1]));
+        if (opens && strchr(c + 1, '\'')) c = strchr(c + 1, '\'');
         if (*c != '#' || is_quoted || (c > line && !strchr(" \t", c[-1]))) continue;
         *c = '\0';
         return;

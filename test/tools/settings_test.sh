@@ -38,6 +38,12 @@ test_reads_it_however_it_was_saved() {
     done
 }
 
+test_single_quotes_keep_a_hash() {
+    echo "host_name = 'rack #7' # Ann's" >file
+    same "$(loaded file)" 'SINEW_HOST_NAME=rack #7'
+    refused "host_name = 'rack #7" 'line 1: the value of host_name has a stray quote'
+}
+
 test_variables_override_it() {
     printf 'rails = 3\nservice_level = 4\n' >file
     same "$(SINEW_RAILS=5 loaded file)" $'SINEW_RAILS=5\nSINEW_SERVICE_LEVEL=4'
