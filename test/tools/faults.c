@@ -11,7 +11,7 @@ int __wrap_sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root,
                        sinew_request **request)
 {
     const char *fault = getenv("TEST_FAULT");
-    if (!fault || bytes != 1000 || sinew_rank(comm) != 1)
+    if (!fault || strcmp(fault, "stream") == 0 || bytes != 1000 || sinew_rank(comm) != 1)
         return __real_sinew_bcast(comm, data, bytes, root, request);
     if (request) *request = NULL;
     if (strcmp(fault, "error") == 0) root = -5;
@@ -19,4 +19,17 @@ int __wrap_sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root,
     int result = __real_sinew_bcast(comm, data, bytes, root, NULL);
     ((unsigned char *)data)[strcmp(fault, "overrun") == 0 ? bytes : 777] ^= 1;
     return result;
+}
+
+__typeof__(sinew_stream_commit) __real_sinew_stream_commit, __wrap_sinew_stream_commit;
+
+/* Spoils the last byte of what a stream is given. */
+int __wrap_sinew_stream_commit(sinew_stream *stream, size_t bytes)
+{
+    const char *fault = getenv("TEST_FAULT");
+    sinew_span span;
+    if (fault && strcmp(fault, "stream") == 0 && bytes == 1000 &&
+        sinew_stream_reserve(stream, bytes, &span, SINEW_FOREVER) == SINEW_OK)
+        ((unsigned char *)span.data)[bytes - 1] ^= 1;
+    return __real_sinew_stream_commit(stream, bytes);
 }

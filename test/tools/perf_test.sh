@@ -30,12 +30,14 @@ test_validation_notices_faults() {
     TEST_FAULT=flip expect 1 "${command[@]}"
     grep -qE '^bcast +FAILED .* 1000 bytes, .* on rank 1: 1 wrong, the first at offset 777:' out
     grep -qE '^barrier +ok' out
+    TEST_FAULT=stream expect 1 "${command[@]}"
+    grep -qE '^bcast +FAILED .* 1000 bytes, streamed, ' out
     TEST_FAULT=overrun expect 1 "${command[@]}"
     has out 'offset 1000, beyond the buffer'
     TEST_FAULT=error expect 1 "${command[@]}"
     has err 'FAILED on rank 1: bcast of 1000 bytes'
-    TEST_FAULT=hang expect 1 "${command[@]}" --timeout 2
-    has err 'not finished after 2 s'
+    TEST_FAULT=hang expect 1 "${command[@]}" --timeout 1
+    has err 'not finished after 1 s'
 }
 
 test_validation_reports_a_job_that_cannot_start() {
@@ -55,9 +57,16 @@ test_sweeps_sizes() {
     same "$(awk '/^[0-9]/ { printf "%s ", $1 }' out)" '0 1 2 4 8 1024 0 4 8 1024 '
 }
 
+test_times_streamed_collectives() {
+    expect 0 sinew-run -n 2 sinew-perf -t 1 -s 2M -m latency --form streamed allreduce alltoallv barrier
+    same "$(awk -F ', ' '/memory from/ { print $3 }' out | xargs)" 'streamed streamed blocking'
+    same "$(awk '/^[0-9]/ && $2 > 0' out | wc -l)" 3
+}
+
 test_shows_progress() {
-    expect 0 sinew-perf --time 100 --sizes 1:64 bcast
-    grep -qE '^sinew-perf: [1-6] of 7 done after' err
+    sinew-perf --time 20 --sizes 1:64K,1:64K,1:64K,1:64K bcast >out 2>err &
+    eventually grep -qE '^sinew-perf: [0-9]+ of 68 done after' err
+    kill $!
 }
 
 needs_json() {
@@ -121,6 +130,8 @@ test_an_unclear_matrix_is_refused_by_line() {
     refused '0,1,024\n0,0' 'line 1: there are 3 columns, but the job has 2 ranks'
     refused '0,1\n5,5\n5,5' 'line 3: there are more rows'
     refused '5,5\n' 'line 1: the counts end after 1 rows'
+    refused ',0,1\n0,5,6\n1,7,' 'line 3: there are 2 columns, but the heading has 3'
+    refused 'from,to,bytes\n0,1,500\n1,0,700' 'line 1: this heads a list of pairs'
     refused 'to 1,to 0\n1,2\n3,4' 'line 1: "to 0" is out of order'
 }
 

@@ -66,7 +66,7 @@ int benchmark(void)
         const struct operation *operation = options.operations[i];
         struct trial trial = {.operation = operation, .memory = options.memory};
         trial.to = trial.from = partner();
-        if (operation->shape == COLLECTIVE && (options.form != PERSISTENT || operation->plan))
+        if (operation->shape == COLLECTIVE && operation_has_form(operation, options.form))
             trial.form = options.form;
         if (rank == 0 && reporter->begin_operation) reporter->begin_operation(&trial);
         size_t sizes[MAX_SIZES], count = sizes_for(operation, sizes);

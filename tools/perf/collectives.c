@@ -18,6 +18,7 @@
 /* By rank: bytes, or a reduction's elements. Where they may differ, they are a half, one, and one
  * and a half times the size, in turn. */
 static size_t *blocks;
+static size_t *block_bytes;
 
 static size_t count_of(const struct trial *trial)
 {
@@ -56,6 +57,8 @@ static size_t size_blocks(struct trial *trial)
     for (int r = 0; r < ranks; r++)
         total += blocks[r] =
             trial->operation->is_uneven ? size - size / 2 + size / 2 * (r % 3) : size;
+    trial->blocks = block_bytes = allocate(ranks, sizeof *block_bytes);
+    for (int r = 0; r < ranks; r++) block_bytes[r] = blocks[r] * unit;
     return trial->moved = total * unit;
 }
 
@@ -68,13 +71,14 @@ static void open_gathering(struct trial *trial)
 static void open_scattering(struct trial *trial)
 {
     size_t total = size_blocks(trial);
-    trial_allocate(trial, total, blocks[rank] * max_size(trial->operation->unit, 1));
+    trial_allocate(trial, total, block_bytes[rank]);
 }
 
 static void free_blocks(struct trial *trial)
 {
     (void)trial;
     free(blocks);
+    free(block_bytes);
 }
 
 static void write_all_patterns(const struct trial *trial, unsigned char *data)
@@ -147,27 +151,32 @@ static void expect_sums_before_here(const struct trial *trial, unsigned char *ex
     write_sums(trial, rank, 0, expected);
 }
 
-#define CALLED(name) #name, COLLECTIVE, .post = post_##name, .plan = plan_##name
+#define CALLED(name, streamed)                                                                     \
+#name, COLLECTIVE, .kind = (streamed), .post = post_##name, .plan = plan_##name
 #define WHOLE .open = trial_allocate_alike
 #define GATHERING .is_per_rank = true, .open = open_gathering, .close = free_blocks
 #define SCATTERING .is_per_rank = true, .open = open_scattering, .close = free_blocks
 #define OF_FLOATS .unit = sizeof(float), .fill = fill_terms
 
 const struct operation collectives[] = {
-    {CALLED(barrier), WHOLE, .has_one_size = true},
-    {CALLED(bcast), WHOLE, .fill = fill_root, .expect = expect_roots_pattern},
-    {CALLED(allgather), GATHERING, .expect = write_all_patterns},
-    {CALLED(allgatherv), GATHERING, .is_uneven = true, .expect = write_all_patterns},
-    {CALLED(gather), GATHERING, .expect = expect_all_at_root},
-    {CALLED(gatherv), GATHERING, .is_uneven = true, .expect = expect_all_at_root},
-    {CALLED(scatter), SCATTERING, .fill = fill_all_at_root, .expect = expect_own_pattern},
-    {CALLED(scatterv), SCATTERING, .is_uneven = true, .fill = fill_all_at_root,
+    {CALLED(barrier, 0), WHOLE, .has_one_size = true},
+    {CALLED(bcast, SINEW_BCAST), WHOLE, .fill = fill_root, .expect = expect_roots_pattern},
+    {CALLED(allgather, SINEW_ALLGATHER), GATHERING, .expect = write_all_patterns},
+    {CALLED(allgatherv, SINEW_ALLGATHER), GATHERING, .is_uneven = true,
+     .expect = write_all_patterns},
+    {CALLED(gather, SINEW_GATHER), GATHERING, .expect = expect_all_at_root},
+    {CALLED(gatherv, SINEW_GATHER), GATHERING, .is_uneven = true, .expect = expect_all_at_root},
+    {CALLED(scatter, SINEW_SCATTER), SCATTERING, .fill = fill_all_at_root,
      .expect = expect_own_pattern},
-    {CALLED(allreduce), WHOLE, OF_FLOATS, .expect = expect_sums},
-    {CALLED(reduce), WHOLE, OF_FLOATS, .expect = expect_sums_at_root},
-    {CALLED(reduce_scatter), SCATTERING, OF_FLOATS, .expect = expect_own_sums},
-    {CALLED(reduce_scatterv), SCATTERING, OF_FLOATS, .is_uneven = true, .expect = expect_own_sums},
-    {CALLED(scan), WHOLE, OF_FLOATS, .expect = expect_sums_through_here},
-    {CALLED(exscan), WHOLE, OF_FLOATS, .expect = expect_sums_before_here},
+    {CALLED(scatterv, SINEW_SCATTER), SCATTERING, .is_uneven = true, .fill = fill_all_at_root,
+     .expect = expect_own_pattern},
+    {CALLED(allreduce, SINEW_ALLREDUCE), WHOLE, OF_FLOATS, .expect = expect_sums},
+    {CALLED(reduce, SINEW_REDUCE), WHOLE, OF_FLOATS, .expect = expect_sums_at_root},
+    {CALLED(reduce_scatter, SINEW_REDUCE_SCATTER), SCATTERING, OF_FLOATS,
+     .expect = expect_own_sums},
+    {CALLED(reduce_scatterv, SINEW_REDUCE_SCATTER), SCATTERING, OF_FLOATS, .is_uneven = true,
+     .expect = expect_own_sums},
+    {CALLED(scan, SINEW_SCAN), WHOLE, OF_FLOATS, .expect = expect_sums_through_here},
+    {CALLED(exscan, SINEW_EXSCAN), WHOLE, OF_FLOATS, .expect = expect_sums_before_here},
     {0},
 };

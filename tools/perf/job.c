@@ -11,7 +11,7 @@
 #define PROGRESS_INTERVAL (5 * SECOND)
 
 const char *const metric_names[] = {"latency", "bandwidth", "rate", "overlap", "sleep-overlap"};
-const char *const form_names[] = {"blocking", "nonblocking", "persistent"};
+const char *const form_names[] = {"blocking", "nonblocking", "persistent", "streamed"};
 const char *const memory_names[] = {"malloc", "sinew"};
 
 struct options options;

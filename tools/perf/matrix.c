@@ -17,7 +17,9 @@ struct reader {
     size_t size;
     size_t *counts;
     size_t rows;
-    bool has_labels; /* the heading shows that each row begins with one */
+    bool has_labels;   /* the heading shows that each row begins with one */
+    bool needs_labels; /* and it is no title, whose words could be as many by chance */
+    char separator;    /* of the latest line */
     long first_label;
     char **fields; /* of the latest line: those that a row could have, and one more */
     size_t field_count;
@@ -48,6 +50,7 @@ static void split(struct reader *reader, char *line)
 {
     const char *separator = ";\t|, ";
     while (*separator != ' ' && !find_unquoted(line, *separator)) separator++;
+    reader->separator = *separator;
     reader->field_count = 0;
     for (size_t seen = 0; line; seen++) {
         char *field = *separator == ' ' ? line + strspn(line, " ") : line;
@@ -109,6 +112,11 @@ static bool read_heading(struct reader *reader)
 {
     size_t corner = reader->field_count - reader->size;
     reader->has_labels = corner == 1;
+    reader->needs_labels = reader->has_labels && reader->separator != ' ';
+    if (reader->field_count == 3 && strcasecmp(reader->fields[2], "bytes") == 0 &&
+        reader->separator != ' ')
+        return refuse(reader, "this heads a list of pairs; give a row for each sender and a "
+                              "column for each receiver");
     for (size_t i = 0; corner <= 1 && i < reader->size; i++)
         if (!check_label(reader, reader->fields[corner + i], i)) return false;
     return true;
@@ -119,6 +127,10 @@ static bool read_row(struct reader *reader)
     size_t size = reader->size;
     bool has_label =
         reader->field_count == size + 1 && (reader->has_labels || !is_numeric(*reader->fields));
+    /* Or a row whose last cell is empty would have its label taken for a count. */
+    if (reader->needs_labels && !has_label)
+        return refuse(reader, "there are %zu columns, but the heading has %zu", reader->field_count,
+                      size + 1);
     if (reader->field_count != size + has_label)
         return refuse(reader, "there are %zu columns, but the job has %zu ranks",
                       reader->field_count, size);

@@ -12,6 +12,11 @@ const struct operation *operation_at(size_t index)
     return NULL;
 }
 
+bool operation_has_form(const struct operation *operation, enum form form)
+{
+    return form == STREAMED ? operation->kind != 0 : form != PERSISTENT || operation->plan;
+}
+
 size_t operation_sizes(const struct operation *operation, const size_t *sweep, size_t count,
                        size_t *sizes)
 {
@@ -76,10 +81,12 @@ void trial_open(struct trial *trial)
     trial->plan = NULL;
     operation->open(trial);
     if (trial->form == PERSISTENT || !operation->post) check(operation->plan(trial));
+    if (trial->form == STREAMED) streamed_open(trial);
 }
 
 void trial_close(struct trial *trial)
 {
+    if (trial->form == STREAMED) streamed_close(trial);
     if (trial->plan) check(sinew_plan_free(trial->plan));
     if (trial->operation->close) trial->operation->close(trial);
     free_buffer(trial, trial->send);
@@ -88,6 +95,10 @@ void trial_close(struct trial *trial)
 
 void trial_run(struct trial *trial, void (*meanwhile)(void))
 {
+    if (trial->form == STREAMED) {
+        streamed_run(trial, meanwhile);
+        return;
+    }
     const struct operation *operation = trial->operation;
     sinew_request *requests[2] = {NULL, NULL};
     sinew_request **request = trial->form == NONBLOCKING || meanwhile ? &requests[1] : NULL;

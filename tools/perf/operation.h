@@ -26,6 +26,7 @@ struct trial {
     unsigned char *send, *recv;
     size_t send_bytes, recv_bytes;
     size_t moved; /* by one call, for the bandwidth; `bytes` unless `open` says otherwise */
+    const size_t *blocks, *recv_blocks; /* bytes by rank, as sinew_streamed has them */
     sinew_plan *plan;
 };
 
@@ -46,6 +47,7 @@ struct operation {
     bool is_per_rank;  /* the size is that of a block, and a buffer has one for each rank */
     bool is_uneven;    /* and their sizes differ */
     bool takes_workload;
+    sinew_collective kind; /* of its streamed form */
 
     /* `open` calls trial_allocate(). Both are collective. */
     void (*open)(struct trial *trial);
@@ -70,6 +72,8 @@ extern const struct operation messages[], one_sided_operations[], all_to_alls[],
 /* In the order of --list. NULL past the end. */
 const struct operation *operation_at(size_t index);
 
+bool operation_has_form(const struct operation *operation, enum form form);
+
 /* Turns a sweep into the sizes that the operation can have, and returns their number. */
 size_t operation_sizes(const struct operation *operation, const size_t *sweep, size_t count,
                        size_t *sizes);
@@ -83,6 +87,11 @@ void trial_allocate_alike(struct trial *trial);
 
 /* Runs the operation once on every rank, in the trial's form. `meanwhile` may be NULL. */
 void trial_run(struct trial *trial, void (*meanwhile)(void));
+
+/* A collective's streamed form, between the buffers of its ordinary one. */
+void streamed_open(struct trial *trial);
+void streamed_run(struct trial *trial, void (*meanwhile)(void));
+void streamed_close(struct trial *trial);
 
 /* Writes this round's data of `source`. Blocks with different numbers differ. */
 void write_pattern(const struct trial *trial, int source, int block, void *data, size_t bytes);

@@ -6,26 +6,27 @@ static sinew_stream *bell; /* the kernel gives it a byte for each buffer that it
 static sinew_request *draining;
 static sinew_flow *flow;
 static size_t awaited; /* buffers */
-static size_t filled;  /* bytes of the present one */
+static size_t buffer_bytes;
+static size_t filled; /* bytes of the present one */
 
 static int drain(sinew_span *in, sinew_span *out, void *subject)
 {
     struct trial *trial = subject;
-    in->bytes = min_size(in->bytes, trial->bytes - filled);
+    in->bytes = min_size(in->bytes, buffer_bytes - filled);
     if (in->bytes) memcpy(trial->recv + filled, in->data, in->bytes);
     filled += in->bytes;
-    out->bytes = filled == trial->bytes;
+    out->bytes = filled == buffer_bytes;
     if (out->bytes) filled = 0;
     return SINEW_OK;
 }
 
-static void feed(const struct trial *trial)
+static void feed(const unsigned char *data, size_t total)
 {
-    for (size_t done = 0, bytes = 0; done < trial->bytes; done += bytes) {
+    for (size_t done = 0, bytes = 0; done < total; done += bytes) {
         sinew_span span;
         check(sinew_stream_reserve(outgoing, 1, &span, SINEW_FOREVER));
-        bytes = min_size(span.bytes, trial->bytes - done);
-        memcpy(span.data, trial->send + done, bytes);
+        bytes = min_size(span.bytes, total - done);
+        memcpy(span.data, data + done, bytes);
         check(sinew_stream_commit(outgoing, bytes));
     }
     check(sinew_stream_commit(outgoing, 0));
@@ -49,13 +50,19 @@ static int await_bytes(struct trial *trial, sinew_request **request)
     return SINEW_OK;
 }
 
+static void create_streams(struct trial *trial, size_t capacity)
+{
+    check(sinew_stream_create(world, SINEW_UINT8, capacity, &outgoing));
+    check(sinew_stream_create(world, SINEW_UINT8, capacity, &incoming));
+    check(sinew_stream_create(world, SINEW_UINT8, MAX_IN_FLIGHT, &bell));
+    check(sinew_run_kernel(incoming, bell, drain, trial, &draining));
+}
+
 static void open_streams(struct trial *trial)
 {
     trial_allocate_alike(trial);
-    check(sinew_stream_create(world, SINEW_UINT8, 0, &outgoing));
-    check(sinew_stream_create(world, SINEW_UINT8, 0, &incoming));
-    check(sinew_stream_create(world, SINEW_UINT8, MAX_IN_FLIGHT, &bell));
-    check(sinew_run_kernel(incoming, bell, drain, trial, &draining));
+    buffer_bytes = trial->bytes;
+    create_streams(trial, 0);
 }
 
 /* Once the incoming stream is bound to end. */
@@ -73,7 +80,7 @@ static int post_send_stream(struct trial *trial, sinew_request **request)
 {
     sinew_request *own = NULL;
     check(sinew_send_stream(world, trial->to, TAG_DATA, outgoing, trial->bytes, &own));
-    feed(trial);
+    feed(trial->send, trial->bytes);
     /* A stream has one reader at a time, so the next send could not begin anyway. */
     if (request) *request = NULL;
     return sinew_wait(&own, SINEW_FOREVER);
@@ -91,6 +98,57 @@ static void close_messages(struct trial *trial)
     (void)trial;
     check(sinew_stream_end(incoming));
     free_streams();
+}
+
+/* ---- Collectives ----------------------------------------------------------------------------- */
+
+static sinew_streamed call;
+static size_t fed_bytes;
+
+/* Those with blocks make one round, which must fit the streams. */
+static size_t describe_round(const struct trial *trial)
+{
+    call.count = 1;
+    call.block_bytes = trial->bytes;
+    if (trial->operation->is_uneven || trial->operation->takes_workload || !trial->bytes) {
+        call.blocks = trial->blocks;
+        call.recv_blocks = trial->recv_blocks;
+    }
+    size_t capacity = MIB;
+    while (capacity < max_size(trial->send_bytes, trial->recv_bytes)) capacity *= 2;
+    return capacity;
+}
+
+void streamed_open(struct trial *trial)
+{
+    sinew_collective kind = trial->operation->kind;
+    bool is_root = rank == trial->root;
+    bool only_root_takes = kind == SINEW_BCAST || kind == SINEW_SCATTER;
+    bool only_root_gives = kind == SINEW_GATHER || kind == SINEW_REDUCE;
+    bool gives_nothing = (only_root_gives && !is_root) || (kind == SINEW_BCAST && is_root) ||
+                         (kind == SINEW_EXSCAN && rank == 0);
+    fed_bytes = only_root_takes && !is_root ? 0 : trial->send_bytes;
+    buffer_bytes = gives_nothing ? 0 : trial->recv_bytes;
+    call = (sinew_streamed){kind, trial->root, SINEW_FLOAT32, SINEW_SUM,
+                            .count = trial->bytes / max_size(trial->operation->unit, 1)};
+    create_streams(trial, trial->operation->is_per_rank ? describe_round(trial) : 0);
+    call.in = outgoing;
+    call.out = buffer_bytes ? incoming : NULL;
+}
+
+void streamed_run(struct trial *trial, void (*meanwhile)(void))
+{
+    sinew_request *request = NULL;
+    check(sinew_stream_collective(world, &call, &request));
+    feed(call.kind == SINEW_BCAST ? trial->recv : trial->send, fed_bytes);
+    if (meanwhile) meanwhile();
+    check(sinew_wait(&request, SINEW_FOREVER));
+    if (call.out) check(await_bytes(trial, NULL));
+}
+
+void streamed_close(struct trial *trial)
+{
+    close_messages(trial);
 }
 
 /* ---- Puts ------------------------------------------------------------------------------------ */
@@ -142,7 +200,7 @@ static void open_circuit(struct trial *trial)
 
 static int post_circuit(struct trial *trial, sinew_request **request)
 {
-    if (rank == trial->root) feed(trial);
+    if (rank == trial->root) feed(trial->send, trial->bytes);
     return await_bytes(trial, request);
 }
 

@@ -96,9 +96,10 @@ static void check_operation(const struct operation *operation, struct tally *tal
         if (!options.size_count && operation->is_per_rank && sizes[i] > LARGEST_BUFFER / ranks)
             continue;
         for (enum memory memory = 0; memory < MEMORIES; memory++)
-            for (enum form form = 0; form < (operation->plan ? FORMS : PERSISTENT); form++)
-                check_with_partners(&(struct trial){operation, sizes[i], form, memory, .round = 0},
-                                    tally);
+            for (enum form form = 0; form < FORMS; form++)
+                if (operation_has_form(operation, form))
+                    check_with_partners(
+                        &(struct trial){operation, sizes[i], form, memory, .round = 0}, tally);
     }
 }
 
