@@ -22,3 +22,18 @@ needs_jq() {
 holds() {
     jq -e "$2" "$1" >/dev/null || fail "$1 does not satisfy $2"
 }
+
+# run_tests_beside TEST...: as run_tests, but these, which mostly sleep, run beside the others.
+run_tests_beside() {
+    local others sleepers beside=0 outcome=0
+    if [ -n "${ONLY:-}" ]; then
+        run_tests
+        return
+    fi
+    others=$(compgen -A function test_ | grep -vxF "$(printf '%s\n' "$@")")
+    ONLY=$* run_tests &
+    sleepers=$!
+    ONLY=$others run_tests || outcome=$?
+    wait $sleepers || beside=$?
+    return $((outcome == 0 || beside == 1 ? beside : outcome))
+}

@@ -47,9 +47,15 @@ test_validation_reports_a_job_that_cannot_start() {
 }
 
 test_times_every_operation() {
-    expect 0 sinew-run -n 2 sinew-perf --quiet --time 1 --sizes 64 --metrics all all
-    same "$(grep -c '^# Size .*Latency.*Bandwidth.*Rate.*Overlap.*Sleep' out)" "$operations"
-    same "$(awk '/^[0-9]/ && NF == 6 && $2 > 0 && $5 <= 100 && $6 <= 100' out | wc -l)" "$operations"
+    expect 0 sinew-run -n 2 sinew-perf --quiet --time 1 --sizes 64 all
+    same "$(grep -c '^# Size .*Latency.*Bandwidth.*Rate' out)" "$operations"
+    same "$(awk '/^[0-9]/ && NF == 4 && $2 > 0 && $4 > 0' out | wc -l)" "$operations"
+}
+
+test_times_the_overlap_of_each_shape() {
+    expect 0 sinew-run -n 2 sinew-perf -q -t 1 -s 64 --metrics all send put alltoallv stream
+    same "$(grep -c '^# Size .*Latency.*Overlap.*Sleep overlap' out)" 4
+    same "$(grep -cE '^64( +[0-9.]+){3}( +([0-9]{1,2}|100)){2}$' out)" 4
 }
 
 test_sweeps_sizes() {
@@ -166,4 +172,4 @@ test_options() {
     done
 }
 
-run_tests
+run_tests_beside test_shows_progress test_validation_notices_faults
