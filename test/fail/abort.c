@@ -94,6 +94,35 @@ ON_RANKS(frees_a_sender_whose_receiver_is_away)
     free(data);
 }
 
+/* Rank 1 lends its block, and has left the all-to-all by the time that rank 0 comes to copy it. */
+ON_RANKS(takes_back_a_block_that_was_lent)
+{
+    if (job_uses_network()) return;
+    enum { BYTES = 64 * KIB };
+    sinew_comm *threadless = world_open("progress_thread=no"), *pair = NULL;
+    EXPECT_OK(sinew_comm_split(threadless, rank / 2, 0, &pair));
+    pid_t sleeper = prepare_absence(0);
+    char *send = NULL, *recv = allocate(2L * BYTES);
+    sinew_request *request = NULL;
+    EXPECT_OK(sinew_alloc(pair, 2L * BYTES, (void **)&send));
+    pattern_fill(send, BYTES, rank);
+    EXPECT_OK(sinew_alltoall(pair, send, recv, BYTES, NULL));
+    if (rank == 0) EXPECT_OK(sinew_alltoall(pair, send, recv, BYTES, &request));
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 0) stay_away();
+    if (rank == 1) {
+        EXPECT_OK(sinew_alltoall(pair, send, recv, BYTES, &request));
+        EXPECT_OK(sinew_comm_abort(pair, "100% wrong"));
+        EXPECT_ABORTED(sinew_wait(&request, SINEW_FOREVER));
+        memset(send, 0, BYTES);
+        call_back(sleeper);
+    }
+    if (rank == 0) EXPECT_ABORTED(sinew_wait(&request, SINEW_FOREVER));
+    EXPECT_OK(sinew_barrier(threadless, NULL));
+    EXPECT_OK(sinew_finalize(threadless));
+    free(recv);
+}
+
 /* One stream is half sent, one has no receive, and one listens in vain. */
 ON_RANKS(ends_streams)
 {

@@ -142,8 +142,21 @@ static bool may_yet_write(const struct host_exchange *exchange, const struct lan
     return lane->peer->state == PEER_OPEN && !collective_is_ended(exchange->collective);
 }
 
+/* The caller is about to have its buffer back. A cell with an old stamp counts as never written, so
+ * its reader waits, until it hears of the breach. */
+static void recall_loans(const struct board *board)
+{
+    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
+        for (struct board_cell *cell = lane->out; cell < lane->out + 2; cell++)
+            if (atomic_load_explicit(&cell->stamp, memory_order_relaxed) & STAMP_LENT)
+                publish(cell, (board->round - 2) * STAMP_ROUND);
+    /* Pairs with the fence in read_cell(): a reader that copied a later write sees the recall. */
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
 static COLD void give_up(struct host_exchange *exchange, struct peer *peer)
 {
+    recall_loans(board_of(exchange));
     /* The others may disagree on how far that rank got, so no later round can be trusted. */
     board_of(exchange)->state = BOARD_BROKEN;
     board_of(exchange)->broken_by = peer;
@@ -262,7 +275,8 @@ static bool read_cell(struct host_exchange *exchange, struct board *board, struc
     }
     if (unlikely(stamp & STAMP_LENT)) {
         borrow(board, lane, cell);
-        return true;
+        atomic_thread_fence(memory_order_acquire); /* pairs with the fence in recall_loans() */
+        return current_stamp(board, cell);
     }
     if (cell->bytes <= BOARD_INLINE) {
         take(lane, cell->data, BOARD_INLINE);
