@@ -132,7 +132,7 @@ static int join_session(const struct settings *settings, bool through_pmix, stru
 static int alone_allgather(struct boot *boot, const void *mine, void *all, size_t bytes)
 {
     (void)boot;
-    if (bytes) memmove(all, mine, bytes);
+    if (all && bytes) memmove(all, mine, bytes);
     return SINEW_OK;
 }
 

@@ -5,13 +5,16 @@
 
 #include <stddef.h>
 
+enum { BOOT_BYTES_MAX = 1024 }; /* from each rank, where `all` may be NULL */
+
 /* One context's membership of the job. All ranks make the same calls in the same order. */
 struct boot {
     int rank;
     int size;
     bool is_connection;  /* between a service and a client: only `leave` is left */
     bool barrier_blocks; /* it never calls `meanwhile` */
-    /* Fills `all` with every rank's `bytes`, in rank order. */
+    /* Fills `all` with every rank's `bytes`, in rank order. A rank that has no memory for them
+     * passes NULL, so that the others are not left waiting. */
     int (*allgather)(struct boot *boot, const void *mine, void *all, size_t bytes);
     /* Calls `meanwhile`, which may take a millisecond, until all ranks have arrived. */
     int (*barrier)(struct boot *boot, void (*meanwhile)(void *user), void *user);

@@ -9,7 +9,8 @@
 
 struct launcher {
     int (*connect)(int *rank, int *size);
-    /* `round` is new on each call and the same on all ranks: it keeps the keys apart. */
+    /* `round` is new on each call and the same on all ranks: it keeps the keys apart. `all` may be
+     * NULL. */
     int (*allgather)(unsigned round, const void *mine, void *all, size_t bytes);
     int (*barrier)(void (*meanwhile)(void *user), void *user);
     /* Tells the launcher that this process is ending well. */

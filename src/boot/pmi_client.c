@@ -1,4 +1,5 @@
 /* The PMI-1 client: sinew-run, Hydra and Slurm's pmi2 plugin all serve it. */
+#include "boot/boot.h"
 #include "boot/launcher.h"
 #include "boot/pmi_wire.h"
 #include "boot/stream.h"
@@ -19,6 +20,8 @@ enum {
     PUT_WORDS_MAX = KEY_MAX + 32, /* a put's line, less its value and the store's name */
     BARRIER_COST = 4,             /* in round trips, roughly */
 };
+
+_Static_assert((int)BOOT_BYTES_MAX <= PMI_LINE_MAX, "a block fits where a bundle does");
 
 static struct {
     int rank;
@@ -219,14 +222,16 @@ static int fetch(struct stage stage, size_t owner, char *block, size_t bytes)
     return SINEW_OK;
 }
 
-/* Fills in the blocks of ranks `first` up to `end`, which were published `step` at a time. */
-static int fetch_range(struct stage stage, size_t first, size_t end, size_t step, char *all,
+/* Fills `to` with the blocks of ranks `first` up to `end`, which were published `step` at a time.
+ */
+static int fetch_range(struct stage stage, size_t first, size_t end, size_t step, char *to,
                        size_t bytes)
 {
     int result = SINEW_OK;
     for (size_t owner = first; owner < end && result == SINEW_OK; owner += step)
         if (owner != (size_t)pmi.rank)
-            result = fetch(stage, owner, all + owner * bytes, min_size(step, end - owner) * bytes);
+            result = fetch(stage, owner, to + (owner - first) * bytes,
+                           min_size(step, end - owner) * bytes);
     return result;
 }
 
@@ -238,21 +243,22 @@ static int pmi_allgather(unsigned round, const void *mine, void *all, size_t byt
     const struct stage bundles = {round, 'u'};
     size_t rank = (size_t)pmi.rank;
     size_t size = (size_t)pmi.size;
-    char *own = memmove((char *)all + rank * bytes, mine, bytes);
+    char spare[PMI_LINE_MAX]; /* for a bundle, which others need even if this rank does not */
+    char *own = memmove(all ? (char *)all + rank * bytes : spare, mine, bytes);
     int result = publish(singles, own, bytes);
     if (result == SINEW_OK) result = pmi_barrier(NULL, NULL);
     if (result != SINEW_OK) return result;
 
     size_t group = pmi.value_bytes / bytes;
     if (group < 2 || size <= size / group + BARRIER_COST)
-        return fetch_range(singles, 0, size, 1, all, bytes);
+        return all ? fetch_range(singles, 0, size, 1, all, bytes) : SINEW_OK;
     if (rank % group == 0) {
         size_t end = min_size(rank + group, size);
-        result = fetch_range(singles, rank, end, 1, all, bytes);
+        result = fetch_range(singles, rank, end, 1, own, bytes);
         if (result == SINEW_OK) result = publish(bundles, own, (end - rank) * bytes);
     }
     if (result == SINEW_OK) result = pmi_barrier(NULL, NULL);
-    return result == SINEW_OK ? fetch_range(bundles, 0, size, group, all, bytes) : result;
+    return result == SINEW_OK && all ? fetch_range(bundles, 0, size, group, all, bytes) : result;
 }
 
 const struct launcher pmi_launcher = {

@@ -73,7 +73,7 @@ static int pmix_allgather(unsigned round, const void *mine, void *all, size_t by
     if (status == PMIX_SUCCESS) status = PMIx_Commit();
     if (status == PMIX_SUCCESS) status = PMIx_Fence(NULL, 0, &collect, 1);
     int result = checked(status, "exchange start-up data");
-    for (int rank = 0; rank < job_size && result == SINEW_OK; rank++)
+    for (int rank = 0; all && rank < job_size && result == SINEW_OK; rank++)
         result = fetch(rank, key, (char *)all + (size_t)rank * bytes, bytes);
     return result;
 }

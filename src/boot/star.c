@@ -80,6 +80,7 @@ static int exchange(const struct star *star, const void *mine, char *all, size_t
 static int star_allgather(struct boot *boot, const void *mine, void *all, size_t bytes)
 {
     const struct star *star = container_of(boot, struct star, boot);
+    if (!all) return spread_failure(star, fail_memory("the table of ranks"));
     struct patience patience = {.deadline = clock_now() + star->longest_wait};
     return bytes ? exchange(star, mine, all, bytes, &patience) : SINEW_OK;
 }

@@ -27,6 +27,7 @@ struct card {
 static uint64_t hash(uint64_t state, const void *data, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i++)
+        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): it cannot see the bytes of a number */
         state = (state ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
     return state;
 }
@@ -96,11 +97,9 @@ static int by_machine_and_host(const void *left, const void *right, void *cards)
 }
 
 /* Without shared memory, each rank counts as a host of its own. */
-static int number_hosts(struct context *context, struct card *cards, bool shm)
+static void number_hosts(struct context *context, struct card *cards, bool shm, int *order)
 {
     int size = (int)context->peer_count;
-    int *order = calloc(size, sizeof *order);
-    if (!order) return fail_memory("the table of ranks");
     for (int rank = 0; rank < size; rank++) order[rank] = rank;
     qsort_r(order, size, sizeof *order, by_machine_and_host, cards);
     for (int i = 1, host = 0, first = 0; i < size; i++) {
@@ -110,8 +109,6 @@ static int number_hosts(struct context *context, struct card *cards, bool shm)
         host += !shm || cards[order[i]].host != cards[order[i - 1]].host;
         context->host_of[order[i]] = host;
     }
-    free(order);
-    return SINEW_OK;
 }
 
 int roll_call(struct boot *boot, int result, struct context *context,
@@ -120,8 +117,14 @@ int roll_call(struct boot *boot, int result, struct context *context,
     struct card own = {0};
     struct card *cards = NULL;
     if (result == SINEW_OK) result = fill_card(&context->settings, choices, &own);
+    /* Now, while the others can still be told of a failure. */
+    int *order = calloc(boot->size, sizeof *order);
+    if (result == SINEW_OK && !order) result = fail_memory("the table of ranks");
     result = agree(boot, result, &own, sizeof own, (void **)&cards);
-    if (result != SINEW_OK) return result;
+    if (result != SINEW_OK) {
+        free(order);
+        return result;
+    }
 
     *roll = (struct roll){.secret = cards[0].secret};
     size_t budget = own.budget;
@@ -139,7 +142,8 @@ int roll_call(struct boot *boot, int result, struct context *context,
                                             cards[rank].scheduling_group != own.scheduling_group;
     }
     credits_open(context, budget);
-    if (result == SINEW_OK) result = number_hosts(context, cards, choices->shm);
+    if (result == SINEW_OK) number_hosts(context, cards, choices->shm, order);
+    free(order);
     free(cards);
     return result;
 }

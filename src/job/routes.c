@@ -10,6 +10,8 @@
 
 enum { SHM_ADDRESS_BYTES = 8, PATIENCE_MS = 1000 };
 
+_Static_assert((int)TRANSPORT_ADDRESS_MAX < BOOT_BYTES_MAX, "addresses are agreed on");
+
 struct opener {
     struct context *context;
     const struct transport_choices *choices;

@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -214,6 +215,30 @@ ON_RANKS(works_or_explains_whichever_allocation_fails)
     for (allowance = 0; allowance < 60; allowance++)
         errors += live(live_with_one_failed_allocation);
     EXPECT(errors > 10);
+}
+
+static int start_with_one_failed_allocation(void)
+{
+    EXPECT_OK(sinew_finalize(world_open(NULL)));
+    int errors = 0;
+    int last = ranks - 1; /* the ranks above one that has failed would wait a second for its call */
+    for (int was_refused = true, allowed = 0; was_refused; allowed++) {
+        sinew_comm *comm = NULL;
+        if (rank == last) allocations_left = allowed;
+        errors += sinew_init(NULL, &comm) != SINEW_OK;
+        was_refused = atomic_exchange(&allocations_left, -1) < 0;
+        if (comm) EXPECT_OK(sinew_finalize(comm));
+        comm = world_open(NULL);
+        EXPECT_OK(sinew_bcast(comm, &was_refused, sizeof was_refused, last, NULL));
+        EXPECT_OK(sinew_finalize(comm));
+    }
+    EXPECT(errors > 3);
+    return WORKED;
+}
+
+ON_RANKS(stays_in_step_with_the_launcher_after_a_failed_start)
+{
+    EXPECT_EQUAL(live(start_with_one_failed_allocation), WORKED);
 }
 #endif
 

@@ -9,6 +9,7 @@ check_launcher() {
     # Seven ranks are enough for PMI-1's allgather to use bundles.
     expect 0 "$@" -n 7 member
     all_ranks_report 7
+    expect 0 "$@" -n 7 member give
     expect 0 "$@" -n 2 member fork
     all_ranks_report 2
     expect 0 "$@" -n 3 member contexts

@@ -34,7 +34,7 @@ static unsigned char pattern(size_t round, size_t rank, size_t offset)
     return (unsigned char)(round * 101 + rank * 31 + offset * 7 + offset / 251 + rank / 256);
 }
 
-static void exchange(struct boot *boot, size_t bytes)
+static void exchange_or_only_give(struct boot *boot, size_t bytes, bool takes)
 {
     static size_t round;
     round++;
@@ -43,10 +43,15 @@ static void exchange(struct boot *boot, size_t bytes)
     require(all, "calloc");
     unsigned char *mine = all + total;
     for (size_t i = 0; i < bytes; i++) mine[i] = pattern(round, (size_t)boot->rank, i);
-    require(boot->allgather(boot, mine, all, bytes) == SINEW_OK, "allgather");
-    for (size_t i = 0; i < total; i++)
+    require(boot->allgather(boot, mine, takes ? all : NULL, bytes) == SINEW_OK, "allgather");
+    for (size_t i = 0; takes && i < total; i++)
         require(all[i] == pattern(round, i / bytes, i % bytes), "wrong byte");
     free(all);
+}
+
+static void exchange(struct boot *boot, size_t bytes)
+{
+    exchange_or_only_give(boot, bytes, true);
 }
 
 static void nap(void *unused)
@@ -109,6 +114,8 @@ int main(int argc, char **argv)
         if (boot->rank == 1) return (int)strtol(argv[2], NULL, 10);
     } else if (strcmp(mode, "contexts") == 0) {
         sum_in_several_contexts(boot);
+    } else if (strcmp(mode, "give") == 0) {
+        exchange_or_only_give(boot, 10, boot->rank % 3);
     } else if (strcmp(mode, "fork") == 0) {
         fork_a_child(boot);
     } else if (strcmp(mode, "disagree") == 0) {

@@ -62,7 +62,7 @@ static int allgather(struct boot *boot, const void *mine, void *all, size_t byte
     EXPECT((*gathered = reallocarray(*gathered, boot->size, bytes)));
     memcpy(*gathered + boot->rank * bytes, mine, bytes);
     for (unsigned meeting = arrive(); !is_over(&meeting);) rank_sleep();
-    memcpy(all, *gathered, boot->size * bytes);
+    if (all) memcpy(all, *gathered, boot->size * bytes);
     return SINEW_OK;
 }
 
