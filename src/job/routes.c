@@ -176,7 +176,8 @@ int routes_connect_host(struct context *context)
     if (result != SINEW_OK) return result;
     int seconds = (int)min_size(max_size(context->settings.join_timeout, 1), INT_MAX / 1000);
     if (!progress_until(context, has_met_neighbours, context, seconds * 1000))
-        return fail(SINEW_ERR_PEER, "a rank of this host has stood still for %d s", seconds);
+        return fail(SINEW_ERR_PEER,
+                    "a rank of this host has stood still for %d s (SINEW_JOIN_TIMEOUT)", seconds);
 
     /* One that was reached and has died since is a matter for the operations that need it. */
     for (peer_id id = 0; id < context->peer_count; id++) {
