@@ -5,9 +5,13 @@
  *   embedding clients                connecting, and what 100 idle clients cost a service
  *   sinew-run -n 2 embedding idle    the processor time of a wait of 2 s
  *   sinew-run -n 2 embedding queue   a round trip through a wait, a queue and its descriptor
- *   sinew-run -n 2 embedding shared  the worst of 20 runs of two threads on one communicator */
+ *   sinew-run -n 2 embedding shared  the worst of 20 runs of two threads on one communicator
+ *   sinew-run -n 8 --keep-going embedding death
+ *                                    the time until every survivor has an error for a killed rank
+ */
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sinew.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -218,9 +222,37 @@ static void measure_shared(void)
     if (rank == 0) printf("a round trip: best %.2f us, worst %.2f us\n", best * 1e6, worst * 1e6);
 }
 
+/* ---- Ranks that die -------------------------------------------------------------------------- */
+
+/* The last rank dies once the others are asleep. Hosts' clocks must agree. Gives the survivors. */
+static sinew_comm *measure_death(sinew_comm *comm, bool in_barrier)
+{
+    int victim = sinew_size(comm) - 1;
+    struct timespec moment = {time(NULL) + 2, 0};
+    must(sinew_bcast(comm, &moment, sizeof moment, victim, NULL));
+    if (sinew_rank(comm) == victim) {
+        clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &moment, NULL);
+        raise(SIGKILL);
+    }
+    int result =
+        in_barrier ? sinew_barrier(comm, NULL) : sinew_recv(comm, victim, 0, NULL, 0, NULL, NULL);
+    double delay = seconds_on(CLOCK_REALTIME) - (double)moment.tv_sec;
+    if (result != SINEW_ERR_PEER) abort();
+    must(sinew_comm_shrink(comm, &comm));
+    must(sinew_allreduce(comm, SINEW_IN_PLACE, &delay, 1, SINEW_FLOAT64, SINEW_MAX, NULL));
+    if (rank == 0)
+        printf("in a %s, the last of %d survivors knows after %.1f ms\n",
+               in_barrier ? "barrier" : "receive", victim, delay * 1e3);
+    fflush(stdout);
+    return comm;
+}
+
 static int refuse(void)
 {
-    fputs("Usage: embedding rate|clients, or sinew-run -n 2 embedding idle|queue|shared\n", stderr);
+    fputs("Usage: embedding rate|clients\n"
+          "       sinew-run -n 2 embedding idle|queue|shared\n"
+          "       sinew-run -n 8 --keep-going embedding death\n",
+          stderr);
     return 2;
 }
 
@@ -237,8 +269,11 @@ int main(int argc, char **argv)
     }
     must(sinew_init(NULL, &world));
     rank = sinew_rank(world);
-    if (sinew_size(world) != 2) return refuse();
-    if (is_idle || strcmp(argv[1], "queue") == 0)
+    bool is_death = strcmp(argv[1], "death") == 0;
+    if (is_death ? sinew_size(world) < 3 : sinew_size(world) != 2) return refuse();
+    if (is_death)
+        measure_death(measure_death(world, false), true);
+    else if (is_idle || strcmp(argv[1], "queue") == 0)
         measure_each_way(is_idle ? measure_idle : measure_trips);
     else if (strcmp(argv[1], "shared") == 0)
         measure_shared();
