@@ -41,7 +41,9 @@ int context_create(const struct settings *settings, peer_id self, peer_id peer_c
     if (context->idleness.alarm < 0) result = fail(SINEW_ERR_SYSTEM, "cannot open an eventfd: %m");
     context->peers = calloc(peer_count, sizeof(struct peer *));
     context->host_of = calloc(peer_count, sizeof *context->host_of);
-    if (!context->peers || !context->host_of) result = fail_memory("the table of ranks");
+    context->was_missed = calloc(peer_count, sizeof *context->was_missed);
+    if (!context->peers || !context->host_of || !context->was_missed)
+        result = fail_memory("the table of ranks");
     if (result == SINEW_OK)
         *created = context;
     else
@@ -81,6 +83,7 @@ void context_destroy(struct context *context)
     free(context->statistics); /* which the transports used until they closed */
     free(context->peers);
     free(context->host_of);
+    free(context->was_missed);
     free(context);
 }
 

@@ -97,6 +97,7 @@ struct context {
     struct peer **peers; /* each NULL until first used */
     int crowding;        /* the most ranks that any machine has for each processor, rounded up */
     int *host_of;        /* by peer; hosts are numbered from 0 */
+    bool *was_missed;    /* by peer: news of it came when there was no memory to create it */
     struct comm_table comm_table;
     struct list comms;
     struct list watchers;

@@ -54,6 +54,7 @@ struct peer *peer_create(struct context *context, peer_id id)
         peer->link = NULL;
         peer_lose(peer, sinew_last_error());
     }
+    if (context->was_missed[id]) peer_lose(peer, "there was no memory to keep what came from it");
     list_for_each (item, &context->watchers) {
         struct peer_watcher *watcher = container_of(item, struct peer_watcher, link);
         if (watcher->met) watcher->met(peer);
@@ -95,7 +96,10 @@ void peer_lose(struct peer *peer, const char *why)
 void peer_presume_lost(struct context *context, peer_id id, const char *why)
 {
     struct peer *peer = context->peers[id] ? context->peers[id] : add_peer(context, id);
-    if (peer) peer_lose(peer, why);
+    if (peer)
+        peer_lose(peer, why);
+    else
+        context->was_missed[id] = true;
 }
 
 static void note_end(struct peer *peer, const char *why)
@@ -161,9 +165,14 @@ void peers_open(struct context *context)
     context->handlers[PACKET_STATE] = on_state;
 }
 
-static struct peer *sender(struct context *context, peer_id id)
+static struct peer *sender(struct context *context, peer_id id, const struct header *header)
 {
-    return likely(id < context->peer_count && id != context->self) ? peer_get(context, id) : NULL;
+    if (unlikely(id >= context->peer_count || id == context->self)) return NULL;
+    struct peer *peer = peer_get(context, id);
+    /* The packet is dropped, which does no harm only if it is the greeting. */
+    if (unlikely(!peer) && (route_kind(header->route) != PACKET_STATE || header->tag != PEER_OPEN))
+        context->was_missed[id] = true;
+    return peer;
 }
 
 static COLD bool is_heard_to_the_end(const struct peer *peer, unsigned kind)
@@ -176,7 +185,7 @@ static __attribute__((noinline)) bool dispatch(struct context *context, peer_id 
                                                const struct header *header, const void *payload,
                                                size_t bytes)
 {
-    struct peer *peer = sender(context, from);
+    struct peer *peer = sender(context, from, header);
     unsigned kind = route_kind(header->route);
     if (unlikely(!peer || (peer->state >= PEER_LEFT && !is_heard_to_the_end(peer, kind))))
         return true;

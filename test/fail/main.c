@@ -14,7 +14,9 @@ static const struct job jobs[] = {
 
     {"network-requests", "abc", .checks = REQUESTS, .tags = "quick"},
     {"network-losses", "abcdef", .checks = "losses endings", .without_world = true},
-    {"network-refusals", "aab", .checks = "works_or_explains_with_few_descriptors",
+    {"network-refusals", "aab",
+     .checks = "works_or_explains_with_few_descriptors "
+               "loses_a_sender_whose_first_message_it_had_no_memory_for",
      .without_world = true},
     {"network-small-soak", "abcc", .checks = "soak", .without_world = true},
     {"network-soak", "aabbbcdd", .checks = "soak", .without_world = true},

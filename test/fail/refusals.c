@@ -1,4 +1,5 @@
 /* Rank 1 is refused something. The job works, or every rank gets an error that says why. */
+#include "core/peer.h"
 #include "fail/lives.h"
 #include "fail/workload.h"
 
@@ -178,6 +179,7 @@ void *__libc_calloc(size_t count, size_t bytes); /* NOLINT(*reserved-identifier,
 extern char __executable_start, __etext;         /* NOLINT(*reserved-identifier,cert-*) */
 
 static _Atomic long allocations_left = -1;
+static atomic_int peers_to_refuse;
 
 /* The test's own allocations never fail. */
 static bool is_refused(const char *caller)
@@ -195,6 +197,10 @@ EXPORTED void *malloc(size_t size)
 
 EXPORTED void *calloc(size_t nmemb, size_t size)
 {
+    if (nmemb * size == sizeof(struct peer) && peers_to_refuse > 0) {
+        peers_to_refuse--;
+        return NULL;
+    }
     return is_refused(__builtin_return_address(0)) ? NULL : __libc_calloc(nmemb, size);
 }
 
@@ -239,6 +245,31 @@ static int start_with_one_failed_allocation(void)
 ON_RANKS(stays_in_step_with_the_launcher_after_a_failed_start)
 {
     EXPECT_EQUAL(live(start_with_one_failed_allocation), WORKED);
+}
+
+/* Over a network, a peer is created by its first packet. Rank 2 misses the greeting and a message,
+ * and must not take the next message for the first. */
+static int miss_a_first_message(void)
+{
+    world = world_open(NULL);
+    sinew_comm *fresh = world_open(NULL);
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 2) peers_to_refuse = 2;
+    EXPECT_OK(sinew_barrier(world, NULL));
+    for (int number = 0; rank == 0 && number < 2; number++)
+        sinew_send(fresh, 2, 0, &number, sizeof number, NULL);
+    while (peers_to_refuse) sinew_progress(fresh, 1);
+    if (rank == 2)
+        EXPECT_ERROR(sinew_recv(fresh, 0, 0, &(int){0}, sizeof(int), NULL, NULL), SINEW_ERR_PEER,
+                     "no memory");
+    EXPECT_OK(sinew_finalize(fresh));
+    EXPECT_OK(sinew_finalize(world));
+    return WORKED;
+}
+
+ON_RANKS(loses_a_sender_whose_first_message_it_had_no_memory_for)
+{
+    if (job_uses_network()) EXPECT_EQUAL(live(miss_a_first_message), WORKED);
 }
 #endif
 
