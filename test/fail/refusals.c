@@ -42,10 +42,15 @@ static int try_to_work(int steps, char text[512])
         result = workload_open(&work, world, 1);
         for (int step = 0; result == SINEW_OK && step < steps; step++)
             result = workload_step(&work);
+        if (result == SINEW_OK) result = sinew_barrier(world, NULL);
     }
     snprintf(text, 512, "%s", sinew_last_error());
     if (!world) return result;
-    if (result != SINEW_OK) EXPECT_OK(sinew_comm_abort(world, text));
+    if (result != SINEW_OK) {
+        EXPECT_OK(sinew_comm_abort(world, text));
+        /* Until then, the others may be using this rank's window. */
+        sinew_comm_shrink(world, &(sinew_comm *){NULL});
+    }
     workload_close(&work, false);
     EXPECT_OK(sinew_finalize(world));
     return result;
