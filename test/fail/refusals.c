@@ -258,7 +258,10 @@ static int miss_a_first_message(void)
 {
     world = world_open(NULL);
     sinew_comm *fresh = world_open(NULL);
-    EXPECT_OK(sinew_barrier(world, NULL));
+    /* So that no other peer is created meanwhile. */
+    if (rank < 2) EXPECT_OK(sinew_send(world, 2, 0, NULL, 0, NULL));
+    for (int from = 0; rank == 2 && from < 2; from++)
+        EXPECT_OK(sinew_recv(world, from, 0, NULL, 0, NULL, NULL));
     if (rank == 2) peers_to_refuse = 2;
     EXPECT_OK(sinew_barrier(world, NULL));
     for (int number = 0; rank == 0 && number < 2; number++)
@@ -267,6 +270,8 @@ static int miss_a_first_message(void)
     if (rank == 2)
         EXPECT_ERROR(sinew_recv(fresh, 0, 0, &(int){0}, sizeof(int), NULL, NULL), SINEW_ERR_PEER,
                      "no memory");
+    if (rank == 0) EXPECT_EQUAL(sinew_recv(fresh, 2, 0, NULL, 0, NULL, NULL), SINEW_ERR_PEER);
+    EXPECT_OK(sinew_barrier(world, NULL));
     EXPECT_OK(sinew_finalize(fresh));
     EXPECT_OK(sinew_finalize(world));
     return WORKED;
