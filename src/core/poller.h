@@ -36,7 +36,7 @@ int poller_open_descriptors(struct poller *poller);
 void poller_destroy(struct poller *poller);
 
 /* These two need the context's lock. A seat lasts until its poller or its context ends. */
-int poller_seat(struct poller *poller, struct context *context, struct poller_seat **seat);
+int poller_seat(struct poller *poller, struct context *context, struct poller_seat **found);
 void pollers_rouse(struct context *context);
 
 /* Returns once no poller can touch the context any more. Without any lock. */

@@ -127,7 +127,7 @@ bool in_place_step(struct collective *collective)
     struct in_place *state = alltoall->in_place;
     while (alltoall->stage(alltoall)) {
         if (!state->passes) agree_on_terms(state, collective);
-        if (state->pass == state->passes) {
+        if (!state->passes || state->pass == state->passes) {
             free(state->copy);
             free(state);
             return true;
