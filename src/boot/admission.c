@@ -133,7 +133,7 @@ static int seat(struct lobby *lobby, const struct claim *claim, struct pollfd *w
 {
     uint32_t size = lobby->meeting->size;
     int result = SINEW_OK;
-    if (lobby->admit) {
+    if (!lobby->sockets) {
         lobby->admit(watch->fd, lobby->user);
         watch->fd = -1;
         return SINEW_OK;

@@ -155,5 +155,5 @@ static inline void run_receive(struct run *run, int from, void *data, size_t byt
 /* Does nothing where the data is in its place already. */
 static inline void run_copy(void *to, const void *from, size_t bytes)
 {
-    if (to != from) copy_bytes(to, from, bytes);
+    if (to != from && from) copy_bytes(to, from, bytes);
 }

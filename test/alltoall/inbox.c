@@ -16,8 +16,8 @@ enum spread {
 
 struct exchange {
     enum spread spread;
-    size_t most;
     bool sums; /* the blocks overlap and hold floats, and the replies are added up */
+    size_t most;
     uint64_t seed;
     char *sent;
     sinew_inbox inbox;

@@ -249,8 +249,9 @@ START_TEST(a_child_inherits_no_entry)
     pid_t child = fork();
     if (child == 0) {
         change(UNMAP, data, UNIT);
-        bool right = !hits(data, UNIT) && !hits(data, UNIT);
-#ifndef __SANITIZE_THREAD__ /* which forbids threads after a fork */
+        bool right = !hits(data, UNIT);
+        right &= !hits(data, UNIT); /* nor does the miss make an entry */
+#ifndef __SANITIZE_THREAD__         /* which forbids threads after a fork */
         open_cache();
         right = right && !hits(data, UNIT) && hits(data, UNIT);
 #endif

@@ -104,9 +104,11 @@ static void ready_pass(struct alltoall *alltoall, struct in_place *state)
         size_t in = own->expects == state->theirs[rank].sends ? own->expects : 0;
         size_t start = slice_start(state, out, state->pass);
         size_t bytes = slice_start(state, out, state->pass + 1) - start;
-        const char *block = block_of(&state->send, (int)rank).data;
-        if (!state->copies_all && bytes) copy_bytes(state->copy + copied, block + start, bytes);
-        if (state->copies_all && state->pass == 0) copy_bytes(state->copy + copied, block, out);
+        struct buffer block = block_of(&state->send, (int)rank);
+        if (block.data && !state->copies_all)
+            buffer_read(&block, start, state->copy + copied, bytes);
+        else if (block.data && state->pass == 0)
+            buffer_read(&block, 0, state->copy + copied, out);
         arrays[rank] = bytes;
         arrays[size + rank] = copied + (state->copies_all ? start : 0);
         copied += state->copies_all ? out : bytes;

@@ -45,8 +45,9 @@ void manifest_complete(struct alltoall *alltoall)
     sizes[comm->rank] = alltoall->send.bytes[comm->rank];
     inbox_lay_out(alltoall->inbox, &alltoall->collective, comm->size);
     alltoall->receive = inbox_blocks(alltoall->inbox);
-    for (int rank = 0; rank < comm->size; rank++)
-        if (from[rank].held)
-            copy_bytes(block_of(&alltoall->receive, rank).data, from[rank].held, sizes[rank]);
+    for (int rank = 0; rank < comm->size; rank++) {
+        struct buffer place = block_of(&alltoall->receive, rank);
+        if (from[rank].held && place.data) copy_bytes(place.data, from[rank].held, place.bytes);
+    }
     for (void **link = NULL; (link = alltoall->stash); free(link)) alltoall->stash = *link;
 }

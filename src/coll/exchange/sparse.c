@@ -184,7 +184,7 @@ static size_t read_sizes(struct letter *letter, size_t *sizes)
 static void copy_own_blocks(struct sparse *state, char *to)
 {
     const struct sent_blocks *sent = sent_of(state);
-    for (size_t i = 0; i < sent->count; i++)
+    for (size_t i = 0; to && i < sent->count; i++)
         if (sent->to[i] == state->collective.comm->rank && sent->bytes[i]) {
             copy_bytes(to, state->send + sent->offsets[i], sent->bytes[i]);
             to += sent->bytes[i];

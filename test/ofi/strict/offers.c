@@ -37,7 +37,8 @@ static struct fid_nic *nic_of(size_t device)
         struct fi_bus_attr bus;
     } nics[COUNT_OF(contract.devices)];
     nics[device].device.name = (char *)contract.devices[device];
-    nics[device].bus = (struct fi_bus_attr){FI_BUS_PCI, .attr.pci = {0x7e57, (uint8_t)device}};
+    nics[device].bus = (struct fi_bus_attr){
+        FI_BUS_PCI, .attr.pci = {.domain_id = 0x7e57, .bus_id = (uint8_t)device}};
     nics[device].nic = (struct fid_nic){.fid = {FI_CLASS_NIC, .ops = &ops},
                                         .device_attr = &nics[device].device,
                                         .bus_attr = &nics[device].bus};
