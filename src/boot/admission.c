@@ -134,7 +134,7 @@ static int seat(struct lobby *lobby, const struct claim *claim, struct pollfd *w
     uint32_t size = lobby->meeting->size;
     int result = SINEW_OK;
     if (!lobby->sockets) {
-        lobby->admit(watch->fd, lobby->user);
+        if (lobby->admit) lobby->admit(watch->fd, lobby->user);
         watch->fd = -1;
         return SINEW_OK;
     }
