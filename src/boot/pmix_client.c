@@ -62,10 +62,13 @@ static int fetch(int rank, const char *key, void *block, size_t bytes)
     return result;
 }
 
+/* Barriers collect too: under Slurm 22.05, a rank can leave one that does not before the others
+ * have reached it. */
+static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                    .value = {.type = PMIX_BOOL, .data.flag = true}};
+
 static int pmix_allgather(unsigned round, const void *mine, void *all, size_t bytes)
 {
-    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
-                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
     pmix_key_t key;
     snprintf(key, sizeof key, "sinew.%u", round);
     pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, bytes}};
@@ -87,8 +90,8 @@ static void fence_done(pmix_status_t status, void *outcome)
 static int pmix_barrier(void (*meanwhile)(void *user), void *user)
 {
     atomic_int outcome = FENCE_PENDING;
-    pmix_status_t status = meanwhile ? PMIx_Fence_nb(NULL, 0, NULL, 0, fence_done, &outcome)
-                                     : PMIx_Fence(NULL, 0, NULL, 0);
+    pmix_status_t status = meanwhile ? PMIx_Fence_nb(NULL, 0, &collect, 1, fence_done, &outcome)
+                                     : PMIx_Fence(NULL, 0, &collect, 1);
     if (meanwhile && status == PMIX_SUCCESS)
         while ((status = atomic_load(&outcome)) == FENCE_PENDING) meanwhile(user);
     return status == PMIX_OPERATION_SUCCEEDED ? SINEW_OK : checked(status, "meet the other ranks");
