@@ -1,5 +1,7 @@
 #include "counters/summary.h"
 
+#include <string.h>
+
 #include "counters/options.h"
 #include "util/clock.h"
 
@@ -31,6 +33,22 @@ static void merge_counter(json_t *counters, const char *name, json_t *more)
     add_number(counter, more, "nics");
 }
 
+static const char *name_at(const json_t *nodes, size_t index)
+{
+    return json_string_value(json_object_get(json_array_get(nodes, index), "hostname")) ?: "";
+}
+
+/* Both are in the order of their names, which unlike that of their arrival repeats. */
+static void merge_nodes(json_t *nodes, const json_t *more)
+{
+    for (size_t from = 0, to = 0; from < json_array_size(more); from++) {
+        while (to < json_array_size(nodes) &&
+               strverscmp(name_at(nodes, to), name_at(more, from)) <= 0)
+            to++;
+        json_array_insert(nodes, to++, json_array_get(more, from));
+    }
+}
+
 void summary_merge(json_t *summary, json_t *more)
 {
     const char *name = NULL;
@@ -39,7 +57,7 @@ void summary_merge(json_t *summary, json_t *more)
         merge_counter(json_object_get(summary, "counters"), name, counter);
     add_number(summary, more, "hosts");
     add_number(summary, more, "seconds");
-    json_array_extend(json_object_get(summary, "nodes"), json_object_get(more, "nodes"));
+    merge_nodes(json_object_get(summary, "nodes"), json_object_get(more, "nodes"));
     json_decref(more);
 }
 
