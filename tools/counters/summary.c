@@ -1,10 +1,9 @@
 #include "counters/summary.h"
 
-#include <string.h>
-
 #include "counters/options.h"
 #include "util/clock.h"
 
+#include <string.h>
 #include <unistd.h>
 
 json_t *summary_of_nothing(void)
