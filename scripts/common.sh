@@ -51,6 +51,10 @@ install_test_packages() {
         python3 scdoc "$@"
 }
 
+install_guest_packages() {
+    install_packages busybox-static cpio ibverbs-providers kmod qemu-system-x86
+}
+
 # quietly COMMAND...: shows its output only if it fails.
 quietly() {
     local output
