@@ -2,6 +2,8 @@
 #include "transport/verbs/kinds.h"
 #include "util/error.h"
 
+#include <pthread.h>
+
 /* libfabric serves the others, such as EFA. */
 static const char *ud_objection(const struct port *port)
 {
@@ -36,10 +38,17 @@ static const struct choice *choice_named(const char *name)
     return choice;
 }
 
+/* Before Linux 5.12, a fork would otherwise part the process from its registered pages. */
+static void prepare_for_forks(void)
+{
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+}
+
 static int open_transport(const struct transport_params *params, struct transport **transport)
 {
-    /* Before Linux 5.12, a fork would otherwise part the process from its registered pages. */
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+    /* ibv_fork_init() takes no lock, and threads may open their contexts together. */
+    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare_for_forks);
 
     const struct choice *choice = choice_named(params->name);
     struct port ports[RAILS_MAX];
