@@ -203,7 +203,7 @@ static int usage(void)
 int main(int argc, char **argv)
 {
     must(sinew_init(NULL, &world));
-    must(sinew_set_handler(world, 0, on_message, NULL));
+    must(sinew_handler_set(world, 0, on_message, NULL));
     rank = sinew_rank(world);
     bool ordinary = argc > 1 && strcmp(argv[1], "--ordinary") == 0;
     if (sinew_size(world) != 2 || argc < 2 + ordinary) return usage();

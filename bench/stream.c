@@ -174,7 +174,8 @@ static void time_circuit(void)
     for (int i = 1; i < ranks; i++) others[i - 1] = i;
     sinew_stream *stream = stream_new();
     sinew_flow *flow = NULL;
-    must(sinew_flow_circuit(world, 0, others, ranks - 1, stream, rank ? stream : NULL, &flow));
+    must(sinew_flow_create_circuit(world, 0, others, ranks - 1, stream, rank ? stream : NULL,
+                                   &flow));
     if (rank == 0)
         write_stream(stream);
     else
@@ -217,7 +218,7 @@ static void time_shares(void)
     sinew_stream *stream = stream_new();
     sinew_flow *flow = NULL;
     size_t each = total / bytes / (ranks - 1);
-    must(sinew_flow_packets(world, routes, ranks - 1, stream, &flow));
+    must(sinew_flow_create_packet(world, routes, ranks - 1, stream, &flow));
     for (size_t i = 0; rank > 0 && i < each; i++)
         must(sinew_flow_send(flow, 1, input, bytes, NULL));
     must(sinew_flow_close(flow, NULL));
@@ -244,21 +245,21 @@ static int consume_all(sinew_span *in, sinew_span *out, void *user)
     return SINEW_OK;
 }
 
-static void time_streamed(sinew_collective kind, size_t block_bytes)
+static void time_streamed(sinew_collective_kind kind, size_t block_bytes)
 {
-    sinew_streamed call = {kind,
-                           0,
-                           SINEW_UINT64,
-                           SINEW_SUM,
-                           SINEW_UNTIL_END,
-                           block_bytes,
-                           .in = stream_new(),
-                           .out = stream_new()};
+    sinew_streamed_call call = {kind,
+                                0,
+                                SINEW_UINT64,
+                                SINEW_SUM,
+                                SINEW_UNTIL_END,
+                                block_bytes,
+                                .in = stream_new(),
+                                .out = stream_new()};
     sinew_request *requests[3];
     size_t produced = 0, consumed = 0;
-    must(sinew_run_kernel(NULL, call.in, produce_some, &produced, &requests[0]));
+    must(sinew_kernel_run(NULL, call.in, produce_some, &produced, &requests[0]));
     must(sinew_stream_collective(world, &call, &requests[1]));
-    must(sinew_run_kernel(call.out, NULL, consume_all, &consumed, &requests[2]));
+    must(sinew_kernel_run(call.out, NULL, consume_all, &consumed, &requests[2]));
     must(sinew_wait_all(requests, 3, NULL, SINEW_FOREVER));
     check(consumed == total, "some data is missing");
     must(sinew_stream_free(call.in));

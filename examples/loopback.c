@@ -39,7 +39,7 @@ int main(void)
     must(sinew_stream_create(world, SINEW_UINT32, CAPACITY, &out));
     must(sinew_recv_stream(world, previous, TAG_THERE, in, NULL, &requests[0]));
     must(sinew_stream_end(in)); /* after that one message */
-    must(sinew_run_kernel(in, out, loop_back, NULL, &requests[1]));
+    must(sinew_kernel_run(in, out, loop_back, NULL, &requests[1]));
     must(sinew_send_stream(world, previous, TAG_BACK, out, SINEW_UNTIL_END, &requests[2]));
 
     sinew_status status;

@@ -111,9 +111,9 @@ int main(int argc, char **argv)
     sinew_stream *stream = NULL;
     sinew_flow *numbers = NULL, *primes = NULL;
     must(sinew_stream_create(world, SINEW_UINT32, 0, &stream));
-    must(sinew_flow_circuit(world, 0, middle, workers, rank == 0 ? stream : NULL,
-                            rank > 0 && rank < last ? stream : NULL, &numbers));
-    must(sinew_flow_packets(world, routes, workers, rank == last ? stream : NULL, &primes));
+    must(sinew_flow_create_circuit(world, 0, middle, workers, rank == 0 ? stream : NULL,
+                                   rank > 0 && rank < last ? stream : NULL, &numbers));
+    must(sinew_flow_create_packet(world, routes, workers, rank == last ? stream : NULL, &primes));
     free(middle);
     free(routes);
 

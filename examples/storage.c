@@ -104,7 +104,7 @@ static void serve(sinew_comm *comm)
     int ranks = sinew_size(comm);
     struct client *clients = allocate(ranks, sizeof *clients);
     struct object *objects = NULL;
-    must(sinew_set_handler(comm, REQUEST, on_request, clients));
+    must(sinew_handler_set(comm, REQUEST, on_request, clients));
     for (int present = ranks - 1; present > 0;) {
         /* Handlers also run during a transfer, so only a pass that served nobody may sleep. */
         bool served = false;
@@ -124,7 +124,7 @@ static void serve(sinew_comm *comm)
         }
         if (!served && sinew_progress(comm, SINEW_FOREVER) == SINEW_ERR_PEER) present--;
     }
-    must(sinew_set_handler(comm, REQUEST, NULL, NULL));
+    must(sinew_handler_set(comm, REQUEST, NULL, NULL));
     for (struct object *next = NULL; objects; objects = next) {
         next = objects->next;
         free(objects);
@@ -144,14 +144,14 @@ static struct reply call(sinew_comm *comm, enum verb verb, const char *name, voi
 {
     struct request request = {.verb = verb, .bytes = bytes};
     struct reply reply = {.bytes = SIZE_MAX};
-    must(sinew_set_handler(comm, REPLY, on_reply, &reply));
+    must(sinew_handler_set(comm, REPLY, on_reply, &reply));
     must(sinew_grant(comm, SERVER, data, bytes, verb == STORE ? SINEW_READ : SINEW_WRITE,
                      &request.key));
     must(sinew_send_active(comm, SERVER, REQUEST, &request, sizeof request, name, strlen(name),
                            NULL));
     while (reply.bytes == SIZE_MAX) must(sinew_progress(comm, SINEW_FOREVER));
     must(sinew_revoke(comm, &request.key));
-    must(sinew_set_handler(comm, REPLY, NULL, NULL));
+    must(sinew_handler_set(comm, REPLY, NULL, NULL));
     return reply;
 }
 

@@ -129,8 +129,8 @@ int sinew_comm_dup(sinew_comm *comm, sinew_comm **copy);
 
 /* Only the `ranks` call it, all with the same list, which gives the new order. The others may even
  * be dead. Groups of one communicator that may be in the making together need different tags. */
-int sinew_comm_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag,
-                     sinew_comm **group);
+int sinew_comm_create_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag,
+                            sinew_comm **group);
 
 /* Waits for its collectives, but for no other rank's call of this. Its sends go on, its unmatched
  * receives fail, messages for it are dropped, and its plans are freed. Windows must go first. */
@@ -293,7 +293,7 @@ typedef void sinew_handler(const sinew_active_message *message, void *user);
 
 /* A NULL `handler` removes it. Until a message has a handler, it and its sender's later ones wait.
  */
-int sinew_set_handler(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user);
+int sinew_handler_set(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user);
 
 /* Header and payload may have any size. Inside a handler, a NULL `request` copies what cannot go at
  * once instead of blocking: that is how to reply. */
@@ -698,7 +698,7 @@ typedef int sinew_kernel(sinew_span *in, sinew_span *out, void *user);
 
 /* Calls `kernel`, as a handler is called, whenever `in` has data and `out` has room. Either may be
  * NULL. It passes on the end and any failure. */
-int sinew_run_kernel(sinew_stream *in, sinew_stream *out, sinew_kernel *kernel, void *user,
+int sinew_kernel_run(sinew_stream *in, sinew_stream *out, sinew_kernel *kernel, void *user,
                      sinew_request **request);
 
 #define SINEW_UNTIL_END SIZE_MAX
@@ -720,7 +720,7 @@ int sinew_stream_put(sinew_comm *comm, int to, uint64_t tag, const void *data, s
                      sinew_request **request);
 int sinew_stream_put_end(sinew_comm *comm, int to, uint64_t tag, sinew_request **request);
 
-typedef uint32_t sinew_collective;
+typedef uint32_t sinew_collective_kind;
 enum {
     SINEW_BCAST = 1,  /* counted in bytes */
     SINEW_GATHER = 2, /* from here, in rounds: each is one ordinary call, with packed blocks */
@@ -737,7 +737,7 @@ enum {
 
 /* Start it zeroed. What the kind does not need on this rank is ignored. */
 typedef struct {
-    sinew_collective kind;
+    sinew_collective_kind kind;
     int root;
     sinew_type type;
     sinew_op op;
@@ -751,11 +751,12 @@ typedef struct {
     void *recv;
     const void *operand;
     uint64_t reserved[3];
-} sinew_streamed;
+} sinew_streamed_call;
 
 /* Takes one place in the order of the communicator's collectives, and fails on all ranks if any
  * rank's stream does. `call` is not needed after it returns. */
-int sinew_stream_collective(sinew_comm *comm, const sinew_streamed *call, sinew_request **request);
+int sinew_stream_collective(sinew_comm *comm, const sinew_streamed_call *call,
+                            sinew_request **request);
 
 /* ---- Flows ----------------------------------------------------------------------------------- */
 
@@ -764,8 +765,8 @@ int sinew_stream_collective(sinew_comm *comm, const sinew_streamed *call, sinew_
 typedef struct sinew_flow sinew_flow;
 
 /* Carries the source's `in`, up to its end, to each destination, at the pace of the slowest. */
-int sinew_flow_circuit(sinew_comm *comm, int source, const int *destinations, size_t count,
-                       sinew_stream *in, sinew_stream *out, sinew_flow **flow);
+int sinew_flow_create_circuit(sinew_comm *comm, int source, const int *destinations, size_t count,
+                              sinew_stream *in, sinew_stream *out, sinew_flow **flow);
 
 /* A packet with this id from this source, which may be SINEW_ANY_RANK, goes to this destination. */
 typedef struct {
@@ -774,8 +775,8 @@ typedef struct {
     int destination;
 } sinew_route;
 
-int sinew_flow_packets(sinew_comm *comm, const sinew_route *routes, size_t count, sinew_stream *out,
-                       sinew_flow **flow);
+int sinew_flow_create_packet(sinew_comm *comm, const sinew_route *routes, size_t count,
+                             sinew_stream *out, sinew_flow **flow);
 int sinew_flow_send(sinew_flow *flow, uint64_t id, const void *data, size_t bytes,
                     sinew_request **request);
 

@@ -101,8 +101,8 @@ static int check_group(const sinew_comm *comm, const int *ranks, int count)
     return result;
 }
 
-int sinew_comm_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag,
-                     sinew_comm **group)
+int sinew_comm_create_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag,
+                            sinew_comm **group)
 {
     int result = check_call(comm, group);
     if (result == SINEW_OK) result = check_group(comm, ranks, count);

@@ -111,7 +111,7 @@ static int form_group(MPI_Comm comm, struct comm *own)
     uint64_t tag = (uint64_t)comm_world->rank << 32 | tags_used++;
     code = PMPI_Bcast(&tag, 1, MPI_UINT64_T, 0, comm);
     if (code != MPI_SUCCESS) return code;
-    return code_of(sinew_comm_group(comm_world->sinew, ranks, own->size, tag, &own->sinew));
+    return code_of(sinew_comm_create_group(comm_world->sinew, ranks, own->size, tag, &own->sinew));
 }
 
 /* A rank that fails here cannot just pass the call on, since the others may have taken it. */

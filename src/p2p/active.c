@@ -330,7 +330,7 @@ static int set_handler(sinew_comm *comm, uint32_t id, struct handler handler)
     return SINEW_OK;
 }
 
-int sinew_set_handler(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user)
+int sinew_handler_set(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user)
 {
     int result = check_id(comm, id);
     if (result != SINEW_OK) return result;

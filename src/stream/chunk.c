@@ -7,29 +7,29 @@
 enum { CHUNKS_PER_RING = 4 };
 #define CHUNK_MAX (64 * MIB)
 
-static bool is_elementwise(sinew_collective kind)
+static bool is_elementwise(sinew_collective_kind kind)
 {
     return kind == SINEW_BCAST || kind >= SINEW_ALLREDUCE;
 }
 
-static bool reduces(sinew_collective kind)
+static bool reduces(sinew_collective_kind kind)
 {
     return kind >= SINEW_REDUCE_SCATTER;
 }
 
-static bool has_root(sinew_collective kind)
+static bool has_root(sinew_collective_kind kind)
 {
     return kind == SINEW_BCAST || kind == SINEW_GATHER || kind == SINEW_SCATTER ||
            kind == SINEW_REDUCE;
 }
 
-static size_t block_of(const sinew_streamed *call, const size_t *blocks, int rank)
+static size_t block_of(const sinew_streamed_call *call, const size_t *blocks, int rank)
 {
     return blocks ? blocks[rank] : call->block_bytes;
 }
 
 /* SIZE_MAX on an overflow. */
-static size_t sum_of(const sinew_streamed *call, const size_t *blocks, int size)
+static size_t sum_of(const sinew_streamed_call *call, const size_t *blocks, int size)
 {
     size_t sum = 0;
     for (int rank = 0; rank < size; rank++)
@@ -39,7 +39,7 @@ static size_t sum_of(const sinew_streamed *call, const size_t *blocks, int size)
 
 static void find_units(const sinew_comm *comm, struct series *series)
 {
-    const sinew_streamed *call = &series->call;
+    const sinew_streamed_call *call = &series->call;
     bool is_root = comm->rank == call->root;
     size_t element = series->reduction.element_bytes;
     size_t own = block_of(call, call->blocks, comm->rank);
@@ -64,7 +64,7 @@ static void find_units(const sinew_comm *comm, struct series *series)
 static int check_end(struct series *series, const char *role, const sinew_stream *stream,
                      const void *data, size_t unit)
 {
-    const sinew_streamed *call = &series->call;
+    const sinew_streamed_call *call = &series->call;
     size_t bytes = 0;
     if (!unit) return SINEW_OK;
     if (!stream && call->count == SINEW_UNTIL_END)
@@ -88,7 +88,7 @@ static int check_end(struct series *series, const char *role, const sinew_stream
 
 static int check_blocks(const sinew_comm *comm, struct series *series)
 {
-    sinew_streamed *call = &series->call;
+    sinew_streamed_call *call = &series->call;
     size_t element = series->reduction.element_bytes;
     if (call->kind != SINEW_ALLTOALL) call->recv_blocks = NULL;
     if (is_elementwise(call->kind)) {
@@ -112,13 +112,13 @@ static int check_blocks(const sinew_comm *comm, struct series *series)
     return SINEW_OK;
 }
 
-int series_describe(sinew_comm *comm, const sinew_streamed *given, struct series *series)
+int series_describe(sinew_comm *comm, const sinew_streamed_call *given, struct series *series)
 {
     if (!given) return fail(SINEW_ERR_ARGUMENT, "the collective's description is NULL");
     *series = (struct series){.call = *given, .digest = given->kind, .reduction.element_bytes = 1};
-    sinew_streamed *call = &series->call;
+    sinew_streamed_call *call = &series->call;
     if (call->kind < SINEW_BCAST || call->kind > SINEW_COMBINE)
-        return fail(SINEW_ERR_ARGUMENT, "%u is not a sinew_collective", call->kind);
+        return fail(SINEW_ERR_ARGUMENT, "%u is not a sinew_collective_kind", call->kind);
     if (!has_root(call->kind)) call->root = 0;
     if (!comm_has_rank(comm, call->root)) return fail_rank(comm, "the root", call->root);
     int result = reduces(call->kind) ? reduction_find_any(comm->context, call->type, call->op,
@@ -148,7 +148,7 @@ size_t series_extra_bytes(const struct series *series, int size)
 
 void series_keep(struct series *series, int size, void *extra)
 {
-    sinew_streamed *call = &series->call;
+    sinew_streamed_call *call = &series->call;
     size_t *arrays = series->reduction.spare = extra;
     if (!call->blocks) return;
     /* A reduction's call takes elements. */
@@ -162,7 +162,7 @@ void series_keep(struct series *series, int size, void *extra)
 static int post_uneven(const struct series *series, sinew_comm *comm, const char *in, char *out,
                        sinew_request **request)
 {
-    const sinew_streamed *call = &series->call;
+    const sinew_streamed_call *call = &series->call;
     const size_t *blocks = call->blocks;
     switch (call->kind) {
     case SINEW_GATHER:
@@ -181,7 +181,7 @@ static int post_uneven(const struct series *series, sinew_comm *comm, const char
 int series_post(const struct series *series, sinew_comm *comm, const char *in, char *out,
                 size_t units, sinew_request **request)
 {
-    const sinew_streamed *call = &series->call;
+    const sinew_streamed_call *call = &series->call;
     size_t block = call->block_bytes;
     if (call->blocks) return post_uneven(series, comm, in, out, request);
     switch (call->kind) {

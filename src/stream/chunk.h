@@ -6,8 +6,8 @@
 
 /* Its data is a run of units: elements, or rounds of one block for each rank. */
 struct series {
-    sinew_streamed call; /* with no stream where this rank has no data */
-    size_t in_unit;      /* bytes on this rank, which may be 0 */
+    sinew_streamed_call call; /* with no stream where this rank has no data */
+    size_t in_unit;           /* bytes on this rank, which may be 0 */
     size_t out_unit;
     size_t chunk;    /* the most units that this rank can move at once */
     uint64_t digest; /* of what all ranks must agree on */
@@ -15,7 +15,7 @@ struct series {
 };
 
 /* Checks all but the streams' state. Without the lock. */
-int series_describe(sinew_comm *comm, const sinew_streamed *given, struct series *series);
+int series_describe(sinew_comm *comm, const sinew_streamed_call *given, struct series *series);
 
 /* The memory that series_keep() needs. */
 size_t series_extra_bytes(const struct series *series, int size);

@@ -99,8 +99,8 @@ static int build(struct builder *builder, sinew_comm *comm, sinew_flow *flow)
     return result;
 }
 
-int sinew_flow_circuit(sinew_comm *comm, int source, const int *destinations, size_t count,
-                       sinew_stream *in, sinew_stream *out, sinew_flow **flow)
+int sinew_flow_create_circuit(sinew_comm *comm, int source, const int *destinations, size_t count,
+                              sinew_stream *in, sinew_stream *out, sinew_flow **flow)
 {
     if (flow) *flow = NULL;
     if (!comm) return fail_no_comm();

@@ -107,7 +107,7 @@ static int check_ends(const struct feeder *feeder, size_t *units)
 static void post_chunk(struct feeder *feeder, size_t units)
 {
     const struct series *series = &feeder->series;
-    const sinew_streamed *call = &series->call;
+    const sinew_streamed_call *call = &series->call;
     const char *in = NULL;
     char *out = NULL;
     if (series->in_unit)
@@ -211,7 +211,7 @@ static bool advance(struct feeder *feeder)
 
 static void finish(struct feeder *feeder)
 {
-    const sinew_streamed *call = &feeder->series.call;
+    const sinew_streamed_call *call = &feeder->series.call;
     if (call->in) {
         stream_fail(call->in, fault_raise(&feeder->fault));
         stream_detach_reader(call->in);
@@ -265,7 +265,7 @@ static int start(sinew_comm *comm, struct series *series, sinew_request **reques
 {
     static const struct request_ops ops = {.explain = explain};
     struct context *context = comm->context;
-    sinew_streamed *call = &series->call;
+    sinew_streamed_call *call = &series->call;
     /* The output may have failed at any time, and the other ranks must still hear of that. */
     const sinew_stream *out = call->out;
     bool has_failed = out && out->context == context && out->fault.code != SINEW_OK;
@@ -296,7 +296,8 @@ static int start(sinew_comm *comm, struct series *series, sinew_request **reques
     return request_hand_over(&started->request, request);
 }
 
-int sinew_stream_collective(sinew_comm *comm, const sinew_streamed *call, sinew_request **request)
+int sinew_stream_collective(sinew_comm *comm, const sinew_streamed_call *call,
+                            sinew_request **request)
 {
     if (request) *request = NULL;
     if (!comm) return fail_no_comm();

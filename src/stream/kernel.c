@@ -168,7 +168,7 @@ static int start(const struct kernel *model, sinew_request **request)
     return request_hand_over(&started->request, request);
 }
 
-int sinew_run_kernel(sinew_stream *in, sinew_stream *out, sinew_kernel *kernel, void *user,
+int sinew_kernel_run(sinew_stream *in, sinew_stream *out, sinew_kernel *kernel, void *user,
                      sinew_request **request)
 {
     if (request) *request = NULL;

@@ -106,8 +106,8 @@ static int build(struct builder *builder, sinew_comm *comm, sinew_flow *flow)
     return result;
 }
 
-int sinew_flow_packets(sinew_comm *comm, const sinew_route *routes, size_t count, sinew_stream *out,
-                       sinew_flow **flow)
+int sinew_flow_create_packet(sinew_comm *comm, const sinew_route *routes, size_t count,
+                             sinew_stream *out, sinew_flow **flow)
 {
     if (flow) *flow = NULL;
     if (!comm) return fail_no_comm();

@@ -50,9 +50,9 @@ ON_RANKS(makes_a_group_after_the_others_have_gone)
     static const int members[] = {3, 0, 2};
     if (rank == 0 || rank == 2 || rank == 3) {
         EXPECT_EQUAL(sinew_recv(other, 1, 0, NULL, 0, NULL, NULL), SINEW_ERR_PEER);
-        EXPECT_OK(sinew_comm_group(other, members, 3, 5, &group));
+        EXPECT_OK(sinew_comm_create_group(other, members, 3, 5, &group));
         exercise(group, members, 3, 0);
-        EXPECT_EQUAL(sinew_comm_group(other, everyone, 4, 6, &group), SINEW_ERR_PEER);
+        EXPECT_EQUAL(sinew_comm_create_group(other, everyone, 4, 6, &group), SINEW_ERR_PEER);
     }
     EXPECT_OK(sinew_finalize(other));
 }
@@ -62,7 +62,7 @@ static void *make_groups(void *number)
     int salt = *(int *)number;
     for (int i = 0; i < 10; i++) {
         sinew_comm *group = NULL;
-        EXPECT_OK(sinew_comm_group(world, everyone, ranks, salt, &group));
+        EXPECT_OK(sinew_comm_create_group(world, everyone, ranks, salt, &group));
         exercise(group, everyone, ranks, salt + i);
         EXPECT_OK(sinew_comm_free(group));
     }
@@ -148,13 +148,16 @@ ON_RANKS(refuses_bad_arguments)
     sinew_comm *made = NULL;
     sinew_window *window = NULL;
     EXPECT_ERROR(sinew_comm_split(world, -2, 0, &made), SINEW_ERR_ARGUMENT, "-2");
-    EXPECT_ERROR(sinew_comm_group(world, (int[]){rank, rank}, 2, 0, &made), SINEW_ERR_ARGUMENT,
-                 "twice");
-    EXPECT_ERROR(sinew_comm_group(world, &next, 1, 0, &made), SINEW_ERR_ARGUMENT, "only members");
-    EXPECT_ERROR(sinew_comm_group(world, &ranks, 1, 0, &made), SINEW_ERR_ARGUMENT, "%d", ranks);
+    EXPECT_ERROR(sinew_comm_create_group(world, (int[]){rank, rank}, 2, 0, &made),
+                 SINEW_ERR_ARGUMENT, "twice");
+    EXPECT_ERROR(sinew_comm_create_group(world, &next, 1, 0, &made), SINEW_ERR_ARGUMENT,
+                 "only members");
+    EXPECT_ERROR(sinew_comm_create_group(world, &ranks, 1, 0, &made), SINEW_ERR_ARGUMENT, "%d",
+                 ranks);
     if (rank < 3)
-        EXPECT_ERROR(sinew_comm_group(world, rank ? everyone : (int[]){1, 2, 0}, 3, 0, &made),
-                     SINEW_ERR_MISMATCH, "different members");
+        EXPECT_ERROR(
+            sinew_comm_create_group(world, rank ? everyone : (int[]){1, 2, 0}, 3, 0, &made),
+            SINEW_ERR_MISMATCH, "different members");
     EXPECT_ERROR(sinew_comm_free(world), SINEW_ERR_ARGUMENT, "sinew_finalize");
     EXPECT_OK(sinew_comm_dup(world, &made));
     EXPECT_ERROR(sinew_finalize(made), SINEW_ERR_ARGUMENT, "sinew_comm_free");

@@ -181,7 +181,7 @@ static void run_event_loop(uint32_t flags)
     int loop = epoll_create1(0), handled = 0;
     EXPECT_OK(epoll_ctl(loop, EPOLL_CTL_ADD, sinew_queue_descriptor(queue),
                         &(struct epoll_event){.events = EPOLLIN | flags}));
-    EXPECT_OK(sinew_set_handler(world, 0, count_message, &handled));
+    EXPECT_OK(sinew_handler_set(world, 0, count_message, &handled));
     EXPECT_OK(sinew_queue_attach(queue, world));
     char *out = pattern_new(2 * MIB, rank), *in = allocate(2 * MIB);
     for (int round = 0; round < 8; round++) {
@@ -204,7 +204,7 @@ static void run_event_loop(uint32_t flags)
         }
         EXPECT_PATTERN(in, bytes, previous);
     }
-    EXPECT_OK(sinew_set_handler(world, 0, NULL, NULL));
+    EXPECT_OK(sinew_handler_set(world, 0, NULL, NULL));
     EXPECT_OK(sinew_barrier(world, NULL));
     expect_empty_and_free(queue);
     close(loop);

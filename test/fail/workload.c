@@ -321,7 +321,7 @@ int workload_open(struct workload *work, sinew_comm *comm, uint64_t seed)
     EXPECT(work->size <= RANKS_MAX);
     work->spaces[0] = allocate(SPACE);
     int result = sinew_alloc(comm, SPACE, (void **)&work->spaces[1]);
-    if (result == SINEW_OK) result = sinew_set_handler(comm, 0, on_letter, work);
+    if (result == SINEW_OK) result = sinew_handler_set(comm, 0, on_letter, work);
     if (result != SINEW_OK) return result;
     return sinew_window_alloc(comm, BLOCK_MAX + sizeof(int64_t), &(void *){NULL}, &work->window);
 }
@@ -335,7 +335,7 @@ void workload_close(struct workload *work, bool is_sealed)
 {
     for (int i = 0; is_sealed && i < 2; i++) EXPECT_PATTERN(work->spaces[i], SPACE, SEAL);
     sinew_window_free(work->window);
-    sinew_set_handler(work->comm, 0, NULL, NULL);
+    sinew_handler_set(work->comm, 0, NULL, NULL);
     if (work->spaces[1]) EXPECT_OK(sinew_free(work->comm, work->spaces[1]));
     free(work->spaces[0]);
 }

@@ -244,7 +244,7 @@ static void *open_end(void *subject)
     struct buffer_slot *window = new_slot(end, BUFFER_BYTES), *granted = new_slot(end, 3000);
     PROMISE(sinew_window_create(comm, window->memory, window->bytes, &end->window) == SINEW_OK);
     PROMISE(sinew_grant(comm, other, granted->memory, granted->bytes, SINEW_WRITE, &end->key) == 0);
-    PROMISE(sinew_set_handler(comm, 0, read_message, NULL) == SINEW_OK);
+    PROMISE(sinew_handler_set(comm, 0, read_message, NULL) == SINEW_OK);
     PROMISE(sinew_stream_create(comm, SINEW_UINT8, 4096, &window->stream) == SINEW_OK);
     PROMISE(sinew_stream_listen(comm, other, 1, window->stream) == SINEW_OK);
     return NULL;

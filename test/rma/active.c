@@ -34,8 +34,8 @@ ON_RANKS(handlers_get_any_sizes_in_order_and_reply)
 {
     main_thread = pthread_self();
     size_t asked = 0, answered = 0;
-    EXPECT_OK(sinew_set_handler(world, ECHO, on_echo, &asked));
-    EXPECT_OK(sinew_set_handler(world, ECHOED, on_echo, &answered));
+    EXPECT_OK(sinew_handler_set(world, ECHO, on_echo, &asked));
+    EXPECT_OK(sinew_handler_set(world, ECHOED, on_echo, &answered));
     char *header = pattern_new(MIB, 1), *payload = pattern_new(MIB, 2);
     sinew_request *requests[CASES] = {0};
     for (size_t i = 0; i < CASES; i++)
@@ -61,7 +61,7 @@ ON_RANKS(messages_wait_for_their_handler_and_block_nothing_else)
     static sinew_request *requests[FLOOD];
     static const char payload[4000];
     int *counts = allocate(ranks * sizeof *counts);
-    EXPECT_OK(sinew_set_handler(world, COUNT, on_count, counts));
+    EXPECT_OK(sinew_handler_set(world, COUNT, on_count, counts));
     for (int i = 0; i < FLOOD; i++) {
         numbers[i] = i;
         EXPECT_OK(sinew_send_active(world, next, i ? COUNT : LATE, &numbers[i], sizeof(int),
@@ -73,7 +73,7 @@ ON_RANKS(messages_wait_for_their_handler_and_block_nothing_else)
     EXPECT_EQUAL(sinew_progress(world, 5), SINEW_ERR_TIMEOUT);
     EXPECT_EQUAL(counts[previous], 0);
 
-    EXPECT_OK(sinew_set_handler(world, LATE, on_count, counts));
+    EXPECT_OK(sinew_handler_set(world, LATE, on_count, counts));
     while (counts[previous] < FLOOD) EXPECT_OK(sinew_progress(world, SINEW_FOREVER));
     EXPECT_OK(sinew_wait_all(requests, FLOOD, NULL, SINEW_FOREVER));
     free(counts);
@@ -84,9 +84,9 @@ ON_RANKS(a_missing_handler_holds_up_no_other_communicator)
     sinew_comm *library = NULL;
     EXPECT_OK(sinew_comm_dup(world, &library));
     int *late = allocate(ranks * sizeof *late), *prompt = allocate(ranks * sizeof *prompt);
-    EXPECT_OK(sinew_set_handler(library, COUNT, on_count, prompt));
-    EXPECT_OK(sinew_set_handler(world, COUNT, on_count, late));
-    EXPECT_OK(sinew_set_handler(world, LATE, NULL, NULL));
+    EXPECT_OK(sinew_handler_set(library, COUNT, on_count, prompt));
+    EXPECT_OK(sinew_handler_set(world, COUNT, on_count, late));
+    EXPECT_OK(sinew_handler_set(world, LATE, NULL, NULL));
     MEET();
     for (int i = 0; i < 3; i++) {
         EXPECT_OK(sinew_send_active(world, next, i ? COUNT : LATE, &i, sizeof i, NULL, 0, NULL));
@@ -94,7 +94,7 @@ ON_RANKS(a_missing_handler_holds_up_no_other_communicator)
     }
     while (prompt[previous] < 3) EXPECT_OK(sinew_progress(library, SINEW_FOREVER));
     EXPECT_EQUAL(late[previous], 0);
-    EXPECT_OK(sinew_set_handler(world, LATE, on_count, late));
+    EXPECT_OK(sinew_handler_set(world, LATE, on_count, late));
     while (late[previous] < 3) EXPECT_OK(sinew_progress(world, SINEW_FOREVER));
     EXPECT_OK(sinew_comm_free(library));
     free(late), free(prompt);
@@ -102,7 +102,7 @@ ON_RANKS(a_missing_handler_holds_up_no_other_communicator)
 
 ON_RANKS(refuses_bad_active_messages)
 {
-    EXPECT_ERROR(sinew_set_handler(world, LATE + 1, on_count, NULL), SINEW_ERR_ARGUMENT, "4096");
+    EXPECT_ERROR(sinew_handler_set(world, LATE + 1, on_count, NULL), SINEW_ERR_ARGUMENT, "4096");
     EXPECT_ERROR(sinew_send_active(world, ranks, 0, NULL, 0, NULL, 0, NULL), SINEW_ERR_ARGUMENT,
                  "rank %d", ranks);
     EXPECT_ERROR(sinew_send_active(world, 0, 0, NULL, 1, NULL, 0, NULL), SINEW_ERR_ARGUMENT,

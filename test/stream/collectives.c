@@ -4,7 +4,7 @@
 enum { RANKS_MAX = 8, ROUNDS = 9, ELEMENTS = 9001, BLOCK = 1000 };
 
 struct trial {
-    sinew_streamed call;
+    sinew_streamed_call call;
     size_t blocks[RANKS_MAX];
     size_t recv_blocks[RANKS_MAX];
     size_t in_unit;
@@ -16,7 +16,7 @@ static size_t uneven(int from, int to)
     return 8L * ((from * 7 + to * 31 + 5) % 3) * 50;
 }
 
-static void describe(struct trial *trial, sinew_collective kind, bool is_uneven)
+static void describe(struct trial *trial, sinew_collective_kind kind, bool is_uneven)
 {
     int root = ranks - 1;
     size_t all = 0, all_received = 0;
@@ -27,14 +27,14 @@ static void describe(struct trial *trial, sinew_collective kind, bool is_uneven)
     }
     size_t own = trial->blocks[rank];
     bool has_rounds = kind != SINEW_BCAST && kind < SINEW_ALLREDUCE;
-    trial->call = (sinew_streamed){kind,
-                                   root,
-                                   SINEW_UINT64,
-                                   SINEW_SUM,
-                                   has_rounds ? ROUNDS : ELEMENTS,
-                                   .block_bytes = has_rounds ? BLOCK : 0,
-                                   .blocks = is_uneven ? trial->blocks : NULL,
-                                   .recv_blocks = is_uneven ? trial->recv_blocks : NULL};
+    trial->call = (sinew_streamed_call){kind,
+                                        root,
+                                        SINEW_UINT64,
+                                        SINEW_SUM,
+                                        has_rounds ? ROUNDS : ELEMENTS,
+                                        .block_bytes = has_rounds ? BLOCK : 0,
+                                        .blocks = is_uneven ? trial->blocks : NULL,
+                                        .recv_blocks = is_uneven ? trial->recv_blocks : NULL};
     trial->in_unit = trial->out_unit = 8;
     if (has_rounds) trial->in_unit = kind == SINEW_GATHER || kind == SINEW_ALLGATHER ? own : all;
     if (has_rounds) trial->out_unit = kind == SINEW_GATHER || kind == SINEW_ALLGATHER ? all : own;
@@ -89,7 +89,7 @@ static int ordinary(const struct trial *trial, const char *in, char *out)
 
 static void compare(const struct trial *trial, bool streams_in, bool streams_out, bool runs_to_end)
 {
-    sinew_streamed call = trial->call;
+    sinew_streamed_call call = trial->call;
     size_t in_bytes = call.count * trial->in_unit, out_bytes = call.count * trial->out_unit;
     char *input = pattern_new(in_bytes + 1, rank), *expected = allocate(out_bytes + 1);
     char *output = allocate(out_bytes + 1);
@@ -115,7 +115,7 @@ static void compare(const struct trial *trial, bool streams_in, bool streams_out
 /* The ranks differ in which of their ends are streams. */
 ON_RANKS(each_collective_gives_what_the_ordinary_one_does)
 {
-    for (sinew_collective kind = SINEW_BCAST; kind < SINEW_COMBINE; kind++)
+    for (sinew_collective_kind kind = SINEW_BCAST; kind < SINEW_COMBINE; kind++)
         for (int is_uneven = 0; is_uneven <= (kind > SINEW_BCAST && kind < SINEW_ALLREDUCE);
              is_uneven++) {
             struct trial trial;
@@ -126,18 +126,18 @@ ON_RANKS(each_collective_gives_what_the_ordinary_one_does)
         }
 }
 
-static sinew_streamed sum_between_streams(void)
+static sinew_streamed_call sum_between_streams(void)
 {
-    return (sinew_streamed){SINEW_ALLREDUCE,
-                            0,
-                            SINEW_UINT64,
-                            SINEW_SUM,
-                            SINEW_UNTIL_END,
-                            .in = stream_new(SMALL),
-                            .out = stream_new(SMALL)};
+    return (sinew_streamed_call){SINEW_ALLREDUCE,
+                                 0,
+                                 SINEW_UINT64,
+                                 SINEW_SUM,
+                                 SINEW_UNTIL_END,
+                                 .in = stream_new(SMALL),
+                                 .out = stream_new(SMALL)};
 }
 
-static void free_streams(const sinew_streamed *call)
+static void free_streams(const sinew_streamed_call *call)
 {
     EXPECT_OK(sinew_stream_free(call->in));
     EXPECT_OK(sinew_stream_free(call->out));
@@ -153,7 +153,7 @@ static uint64_t *multiples(uint64_t factor)
 /* Odd ranks post the later collectives before any data has come, and even ones after all. */
 ON_RANKS(later_collectives_keep_their_place)
 {
-    sinew_streamed calls[] = {sum_between_streams(), sum_between_streams()};
+    sinew_streamed_call calls[] = {sum_between_streams(), sum_between_streams()};
     sinew_request *requests[4] = {0};
     struct pump sources[2], sinks[2];
     int ones[RANKS_MAX], got[RANKS_MAX], total = 1;
@@ -180,7 +180,7 @@ ON_RANKS(later_collectives_keep_their_place)
 
 ON_RANKS(takes_its_input_from_many_small_messages)
 {
-    sinew_streamed call = sum_between_streams();
+    sinew_streamed_call call = sum_between_streams();
     sinew_request *request = NULL;
     struct pump sink;
     uint64_t *expected = multiples(ranks);
@@ -207,7 +207,7 @@ ON_RANKS(takes_the_programs_own_operations_and_combines_locally)
     sinew_op op = 0;
     EXPECT_OK(sinew_op_create(world, keep_left, NULL, 0, &op));
     for (int is_local = 0; is_local < 2; is_local++) {
-        sinew_streamed call = sum_between_streams();
+        sinew_streamed_call call = sum_between_streams();
         struct pump source, sink;
         uint64_t *operand = multiples(2), *expected = multiples(is_local ? 3 + rank : 1);
         if (is_local) {
@@ -235,7 +235,7 @@ ON_RANKS(one_ranks_trouble_fails_all_and_leaves_the_communicator_usable)
     enum { SHORTER, FREED_INPUT, FREED_OUTPUT, OTHER_OPERATION, TROUBLES };
     static char zeros[SMALL];
     for (int trouble = 0; ranks > 1 && trouble < TROUBLES; trouble++) {
-        sinew_streamed call = sum_between_streams();
+        sinew_streamed_call call = sum_between_streams();
         sinew_request *request = NULL;
         bool has_it = rank == 1;
         if (has_it && trouble == OTHER_OPERATION) call.op = SINEW_MAX;
@@ -269,9 +269,9 @@ static int refuse(sinew_span *in, sinew_span *out, void *user)
 
 ON_RANKS(an_output_that_has_failed_already_fails_all)
 {
-    sinew_streamed call = sum_between_streams();
+    sinew_streamed_call call = sum_between_streams();
     if (rank == 0)
-        EXPECT_EQUAL(sinew_run_kernel(NULL, call.out, refuse, NULL, NULL), SINEW_ERR_SYSTEM);
+        EXPECT_EQUAL(sinew_kernel_run(NULL, call.out, refuse, NULL, NULL), SINEW_ERR_SYSTEM);
     EXPECT_EQUAL(sinew_stream_collective(world, &call, NULL), SINEW_ERR_SYSTEM);
     EXPECT_EQUAL(write_to_failure(call.in), SINEW_ERR_SYSTEM);
     free_streams(&call);
@@ -284,7 +284,7 @@ ON_RANKS(what_is_delivered_before_a_failure_is_right)
     enum { BYTES = 4000 };
     void *data = pattern_new(BYTES, 6);
     for (int at_output = 0; at_output < 2; at_output++) {
-        sinew_streamed call = {SINEW_BCAST, .count = BYTES, .block_bytes = 100};
+        sinew_streamed_call call = {SINEW_BCAST, .count = BYTES, .block_bytes = 100};
         sinew_span span;
         EXPECT_OK(sinew_stream_create(world, at_output ? SINEW_UINT8 : SINEW_UINT64, 0, &call.in));
         EXPECT_OK(sinew_stream_create(world, at_output && rank == 0 ? SINEW_UINT64 : SINEW_UINT8, 0,
@@ -301,7 +301,7 @@ ON_RANKS(what_is_delivered_before_a_failure_is_right)
 
 ON_RANKS(refuses_a_bad_description)
 {
-    sinew_streamed good = sum_between_streams(), call = good;
+    sinew_streamed_call good = sum_between_streams(), call = good;
     call.kind = 99;
     EXPECT_ERROR(sinew_stream_collective(world, &call, NULL), SINEW_ERR_ARGUMENT, "99");
     call.kind = SINEW_ALLTOALL;

@@ -55,10 +55,11 @@ ON_RANKS(finalize_frees_what_was_left_open)
     sinew_flow *flows[2];
     void *allocation = NULL;
     for (int i = 0; i < 7; i++) streams[i] = stream_new(SMALL);
-    EXPECT_OK(sinew_flow_circuit(world, 0, (int[]){0, 1}, 2, streams[0], streams[1], &flows[0]));
     EXPECT_OK(
-        sinew_flow_packets(world, &(sinew_route){1, SINEW_ANY_RANK, 1}, 1, streams[2], &flows[1]));
-    EXPECT_OK(sinew_run_kernel(NULL, streams[0], fill, NULL, &request));
+        sinew_flow_create_circuit(world, 0, (int[]){0, 1}, 2, streams[0], streams[1], &flows[0]));
+    EXPECT_OK(sinew_flow_create_packet(world, &(sinew_route){1, SINEW_ANY_RANK, 1}, 1, streams[2],
+                                       &flows[1]));
+    EXPECT_OK(sinew_kernel_run(NULL, streams[0], fill, NULL, &request));
     EXPECT_OK(sinew_flow_send(flows[1], 1, data, sizeof data, &request));
     EXPECT_OK(sinew_stream_listen(world, SINEW_ANY_RANK, 1, streams[3]));
     EXPECT_OK(sinew_recv_stream(world, previous, 2, streams[4], NULL, &request));
@@ -66,8 +67,8 @@ ON_RANKS(finalize_frees_what_was_left_open)
     EXPECT_OK(sinew_send_stream(world, next, 3, streams[5], SINEW_UNTIL_END, &request));
     EXPECT_OK(sinew_recv_alloc(world, previous, 3, &allocation, NULL, &request));
     for (int i = 0; i < 5; i++) EXPECT_OK(sinew_barrier(world, NULL));
-    sinew_streamed bcast = {SINEW_BCAST, .count = SINEW_UNTIL_END, .in = streams[6],
-                            .out = stream_new(0)};
+    sinew_streamed_call bcast = {SINEW_BCAST, .count = SINEW_UNTIL_END, .in = streams[6],
+                                 .out = stream_new(0)};
     EXPECT_OK(sinew_stream_collective(world, &bcast, &request));
     EXPECT_OK(sinew_barrier(world, &request));
     EXPECT_OK(sinew_finalize(world));
@@ -86,9 +87,9 @@ ON_RANKS(a_rank_that_dies_fails_its_streams)
     sinew_flow *circuit = NULL, *flow = NULL;
     sinew_route routes[] = {{1, 2, 0}, {1, 2, 1}, {2, SINEW_ANY_RANK, 2}};
     EXPECT_OK(sinew_stream_listen(world, SINEW_ANY_RANK, 1, puts));
-    EXPECT_OK(sinew_flow_circuit(world, 0, (int[]){1, 2}, 2, in, out, &circuit));
-    EXPECT_OK(sinew_flow_packets(world, routes, COUNT_OF(routes), packets, &flow));
-    sinew_streamed sum = {
+    EXPECT_OK(sinew_flow_create_circuit(world, 0, (int[]){1, 2}, 2, in, out, &circuit));
+    EXPECT_OK(sinew_flow_create_packet(world, routes, COUNT_OF(routes), packets, &flow));
+    sinew_streamed_call sum = {
         SINEW_ALLREDUCE,     0, SINEW_INT8, SINEW_SUM, SINEW_UNTIL_END, .in = stream_new(0),
         .out = stream_new(0)};
     sinew_request *request = NULL;

@@ -122,11 +122,11 @@ ON_RANKS(a_kernel_may_wait_for_more_and_write_at_the_end)
         sinew_span span;
         feed(&source, in, allocate(bytes), bytes);
         if (extra) {
-            EXPECT_ERROR(sinew_run_kernel(in, out, count_records, &count, NULL), SINEW_ERR_ARGUMENT,
+            EXPECT_ERROR(sinew_kernel_run(in, out, count_records, &count, NULL), SINEW_ERR_ARGUMENT,
                          "did nothing with 8 bytes");
             EXPECT_ERROR(read_to_failure(out), SINEW_ERR_ARGUMENT, "did nothing");
         } else {
-            EXPECT_OK(sinew_run_kernel(in, out, count_records, &count, NULL));
+            EXPECT_OK(sinew_kernel_run(in, out, count_records, &count, NULL));
             EXPECT_OK(sinew_stream_peek(out, SIZE_MAX, &span, 0));
             EXPECT(span.bytes == sizeof count && *(size_t *)span.data == 5000);
         }
@@ -150,7 +150,7 @@ ON_RANKS(a_kernel_that_fails_fails_both_its_streams)
         int code = result ? result : SINEW_ERR_ARGUMENT;
         const char *text = result ? "returned -2" : "took 4 bytes of 3";
         write_all(in, "abc", 3);
-        EXPECT_ERROR(sinew_run_kernel(in, out, misbehave, &result, NULL), code, "%s", text);
+        EXPECT_ERROR(sinew_kernel_run(in, out, misbehave, &result, NULL), code, "%s", text);
         EXPECT_ERROR(write_to_failure(in), code, "%s", text);
         EXPECT_ERROR(read_to_failure(out), code, "%s", text);
         EXPECT_OK(sinew_stream_free(in));

@@ -38,13 +38,13 @@ static int collect_some(sinew_span *in, sinew_span *out, void *user)
 void feed(struct pump *pump, sinew_stream *stream, void *data, size_t bytes)
 {
     *pump = (struct pump){.data = data, .bytes = bytes, .random = bytes + rank};
-    EXPECT_OK(sinew_run_kernel(NULL, stream, feed_some, pump, &pump->request));
+    EXPECT_OK(sinew_kernel_run(NULL, stream, feed_some, pump, &pump->request));
 }
 
 void collect(struct pump *pump, sinew_stream *stream, size_t bytes)
 {
     *pump = (struct pump){.data = allocate(bytes), .bytes = bytes, .random = ~bytes + rank};
-    EXPECT_OK(sinew_run_kernel(stream, NULL, collect_some, pump, &pump->request));
+    EXPECT_OK(sinew_kernel_run(stream, NULL, collect_some, pump, &pump->request));
 }
 
 void expect_fed(struct pump *pump)

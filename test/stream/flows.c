@@ -10,7 +10,7 @@ static sinew_flow *circuit_to(unsigned members, int source, sinew_stream *in, si
     for (int i = 0; i < ranks; i++)
         if (members >> (rank + i) % ranks & 1) destinations[count++] = (rank + i) % ranks;
     sinew_flow *flow = NULL;
-    EXPECT_OK(sinew_flow_circuit(world, source, destinations, count, in, out, &flow));
+    EXPECT_OK(sinew_flow_create_circuit(world, source, destinations, count, in, out, &flow));
     return flow;
 }
 
@@ -150,17 +150,19 @@ ON_RANKS(a_bad_description_fails_on_all_ranks_and_has_no_effect)
     sinew_stream *out = stream_new(SMALL);
     sinew_flow *flow = NULL;
     sinew_route route = {1, 0, rank == 0 ? ranks : 0};
-    EXPECT_ERROR(sinew_flow_packets(world, &route, 1, out, &flow), SINEW_ERR_ARGUMENT, "%s",
+    EXPECT_ERROR(sinew_flow_create_packet(world, &route, 1, out, &flow), SINEW_ERR_ARGUMENT, "%s",
                  rank == 0 ? "a destination cannot be" : "rank 0 could not");
     route.destination = rank;
     if (ranks > 1)
-        EXPECT_ERROR(sinew_flow_packets(world, &route, 1, out, &flow), SINEW_ERR_MISMATCH,
+        EXPECT_ERROR(sinew_flow_create_packet(world, &route, 1, out, &flow), SINEW_ERR_MISMATCH,
                      "differ");
-    EXPECT_EQUAL(sinew_flow_circuit(world, 0, &(int){0}, 1, NULL, out, &flow), SINEW_ERR_ARGUMENT);
-    EXPECT_EQUAL(sinew_flow_circuit(world, 0, NULL, 0, out, NULL, &flow), SINEW_ERR_ARGUMENT);
+    EXPECT_EQUAL(sinew_flow_create_circuit(world, 0, &(int){0}, 1, NULL, out, &flow),
+                 SINEW_ERR_ARGUMENT);
+    EXPECT_EQUAL(sinew_flow_create_circuit(world, 0, NULL, 0, out, NULL, &flow),
+                 SINEW_ERR_ARGUMENT);
     EXPECT(!flow);
     route.destination = 0;
-    EXPECT_OK(sinew_flow_packets(world, &route, 1, out, &flow));
+    EXPECT_OK(sinew_flow_create_packet(world, &route, 1, out, &flow));
     EXPECT_ERROR(sinew_flow_send(flow, rank == 0 ? 2 : 1, "", 1, NULL), SINEW_ERR_ARGUMENT,
                  "no route for id");
     EXPECT_OK(sinew_flow_close(flow, NULL));
@@ -187,7 +189,7 @@ ON_RANKS(packets_stay_whole_and_in_order)
                 routes[count++] = (sinew_route){id, source, to};
     sinew_stream *out = stream_new(SMALL);
     sinew_flow *flow = NULL;
-    EXPECT_OK(sinew_flow_packets(world, routes, count, out, &flow));
+    EXPECT_OK(sinew_flow_create_packet(world, routes, count, out, &flow));
     free(routes);
 
     sinew_request *requests[PACKETS + 1];
@@ -222,7 +224,7 @@ ON_RANKS(a_stalled_destination_holds_back_only_its_ids)
     sinew_flow *flow = NULL;
     sinew_request *requests[3] = {0};
     void *data = pattern_new(MIB, 9);
-    EXPECT_OK(sinew_flow_packets(world, routes, COUNT_OF(routes), out, &flow));
+    EXPECT_OK(sinew_flow_create_packet(world, routes, COUNT_OF(routes), out, &flow));
     for (int id = 1; rank == 0 && id <= 2; id++)
         EXPECT_OK(sinew_flow_send(flow, id, data, MIB, &requests[id]));
     EXPECT_OK(sinew_flow_close(flow, &requests[0]));
@@ -246,7 +248,7 @@ ON_RANKS(sources_take_turns)
     sinew_span span;
     EXPECT_OK(sinew_stream_reserve(out, 1, &span, 0));
     EXPECT_OK(sinew_stream_commit(out, span.bytes));
-    EXPECT_OK(sinew_flow_packets(world, &(sinew_route){5, SINEW_ANY_RANK, 0}, 1, out, &flow));
+    EXPECT_OK(sinew_flow_create_packet(world, &(sinew_route){5, SINEW_ANY_RANK, 0}, 1, out, &flow));
     for (int i = 0; i < PACKETS; i++) EXPECT_OK(sinew_flow_send(flow, 5, &i, sizeof i, NULL));
     EXPECT_OK(sinew_send(world, 0, 1, NULL, 0, NULL));
     for (int source = 0; rank == 0 && source < ranks; source++)

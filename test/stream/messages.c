@@ -203,13 +203,13 @@ ON_RANKS(an_abort_fails_every_stream_of_the_communicator)
     for (int i = 0; i < COUNT; i++) streams[i] = stream_new(SMALL);
     EXPECT_OK(sinew_comm_dup(world, &comm));
     EXPECT_OK(sinew_stream_listen(comm, previous, 3, streams[0]));
-    EXPECT_OK(sinew_flow_packets(comm, &(sinew_route){1, SINEW_ANY_RANK, 0}, 1,
-                                 rank ? NULL : streams[1], &flow));
+    EXPECT_OK(sinew_flow_create_packet(comm, &(sinew_route){1, SINEW_ANY_RANK, 0}, 1,
+                                       rank ? NULL : streams[1], &flow));
     EXPECT_OK(sinew_flow_send(flow, 1, data, MIB, &requests[0]));
     EXPECT_OK(sinew_send_stream(comm, next, 1, streams[2], SINEW_UNTIL_END, &requests[1]));
     EXPECT_OK(sinew_recv_stream(comm, previous, 1, streams[3], NULL, &requests[2]));
     EXPECT_OK(sinew_send_stream(comm, next, 2, streams[4], 8, &requests[3]));
-    sinew_streamed bcast = {SINEW_BCAST, .count = SINEW_UNTIL_END};
+    sinew_streamed_call bcast = {SINEW_BCAST, .count = SINEW_UNTIL_END};
     *(rank ? &bcast.out : &bcast.in) = streams[5];
     EXPECT_OK(sinew_stream_collective(comm, &bcast, &requests[4]));
     write_all(streams[2], "a", 1);
@@ -265,7 +265,7 @@ ON_RANKS(a_kernel_is_shown_whole_items_of_room)
         EXPECT_OK(sinew_recv_stream(world, rank, i, out, NULL, &requests[i]));
     EXPECT_OK(sinew_stream_end(out));
     collect(&sink, out, MIB);
-    EXPECT_OK(sinew_run_kernel(NULL, in, fill_all, &left, &requests[3]));
+    EXPECT_OK(sinew_kernel_run(NULL, in, fill_all, &left, &requests[3]));
     EXPECT_OK(sinew_send_stream(world, rank, 0, in, SINEW_UNTIL_END, NULL));
     for (int i = 1; i < 3; i++) EXPECT_OK(sinew_send(world, rank, i, NULL, 0, NULL));
     EXPECT_OK(sinew_wait_all(requests, 4, NULL, SINEW_FOREVER));

@@ -53,7 +53,7 @@ ON_RANKS(puts_and_flows_name_the_full_stream)
     sinew_request *requests[4];
     sinew_flow *flow = NULL;
     EXPECT_OK(sinew_stream_listen(world, 0, 1, out));
-    EXPECT_OK(sinew_flow_packets(world, &(sinew_route){1, 0, 0}, 1, out, &flow));
+    EXPECT_OK(sinew_flow_create_packet(world, &(sinew_route){1, 0, 0}, 1, out, &flow));
     EXPECT_OK(sinew_stream_put(world, 0, 1, data, MIB, &requests[0]));
     EXPECT_OK(sinew_stream_put_end(world, 0, 1, &requests[1]));
     EXPECT_OK(sinew_flow_send(flow, 1, data, MIB, &requests[2]));
@@ -66,13 +66,14 @@ ON_RANKS(puts_and_flows_name_the_full_stream)
 
 ON_RANKS(collectives_and_kernels_say_what_they_lack)
 {
-    sinew_streamed call = {SINEW_BCAST, .count = SINEW_UNTIL_END, .block_bytes = 100,
-                           .in = stream_new(SMALL), .out = stream_new(SMALL)};
+    sinew_streamed_call call = {SINEW_BCAST, .count = SINEW_UNTIL_END, .block_bytes = 100,
+                                .in = stream_new(SMALL), .out = stream_new(SMALL)};
     sinew_request *requests[2];
     struct pump sink;
     collect(&sink, call.out, 0);
     EXPECT_OK(sinew_stream_collective(world, &call, &requests[0]));
-    EXPECT_OK(sinew_stream_collective(world, &(sinew_streamed){.kind = SINEW_BCAST}, &requests[1]));
+    EXPECT_OK(
+        sinew_stream_collective(world, &(sinew_streamed_call){.kind = SINEW_BCAST}, &requests[1]));
     expect_wait(&requests[0], "100 bytes of input");
     expect_wait(&requests[1], "an earlier one");
     expect_wait(&sink.request, "a kernel waits for data");

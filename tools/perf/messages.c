@@ -77,7 +77,7 @@ static void on_message(const sinew_active_message *message, void *subject)
 static void open_active(struct trial *trial)
 {
     trial_allocate_alike(trial);
-    check(sinew_set_handler(world, 0, on_message, trial));
+    check(sinew_handler_set(world, 0, on_message, trial));
 }
 
 static int post_active(struct trial *trial, sinew_request **request)

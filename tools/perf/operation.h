@@ -26,7 +26,7 @@ struct trial {
     unsigned char *send, *recv;
     size_t send_bytes, recv_bytes;
     size_t moved; /* by one call, for the bandwidth; `bytes` unless `open` says otherwise */
-    const size_t *blocks, *recv_blocks; /* bytes by rank, as sinew_streamed has them */
+    const size_t *blocks, *recv_blocks; /* bytes by rank, as sinew_streamed_call has them */
     sinew_plan *plan;
 };
 
@@ -47,7 +47,7 @@ struct operation {
     bool is_per_rank;  /* the size is that of a block, and a buffer has one for each rank */
     bool is_uneven;    /* and their sizes differ */
     bool takes_workload;
-    sinew_collective kind; /* of its streamed form */
+    sinew_collective_kind kind; /* of its streamed form */
 
     /* `open` calls trial_allocate(). Both are collective. */
     void (*open)(struct trial *trial);

@@ -55,7 +55,7 @@ static void create_streams(struct trial *trial, size_t capacity)
     check(sinew_stream_create(world, SINEW_UINT8, capacity, &outgoing));
     check(sinew_stream_create(world, SINEW_UINT8, capacity, &incoming));
     check(sinew_stream_create(world, SINEW_UINT8, MAX_IN_FLIGHT, &bell));
-    check(sinew_run_kernel(incoming, bell, drain, trial, &draining));
+    check(sinew_kernel_run(incoming, bell, drain, trial, &draining));
 }
 
 static void open_streams(struct trial *trial)
@@ -102,7 +102,7 @@ static void close_messages(struct trial *trial)
 
 /* ---- Collectives ----------------------------------------------------------------------------- */
 
-static sinew_streamed call;
+static sinew_streamed_call call;
 static size_t fed_bytes;
 
 /* Those with blocks make one round, which must fit the streams. */
@@ -121,7 +121,7 @@ static size_t describe_round(const struct trial *trial)
 
 void streamed_open(struct trial *trial)
 {
-    sinew_collective kind = trial->operation->kind;
+    sinew_collective_kind kind = trial->operation->kind;
     bool is_root = rank == trial->root;
     bool only_root_takes = kind == SINEW_BCAST || kind == SINEW_SCATTER;
     bool only_root_gives = kind == SINEW_GATHER || kind == SINEW_REDUCE;
@@ -129,8 +129,8 @@ void streamed_open(struct trial *trial)
                          (kind == SINEW_EXSCAN && rank == 0);
     fed_bytes = only_root_takes && !is_root ? 0 : trial->send_bytes;
     buffer_bytes = gives_nothing ? 0 : trial->recv_bytes;
-    call = (sinew_streamed){kind, trial->root, SINEW_FLOAT32, SINEW_SUM,
-                            .count = trial->bytes / max_size(trial->operation->unit, 1)};
+    call = (sinew_streamed_call){kind, trial->root, SINEW_FLOAT32, SINEW_SUM,
+                                 .count = trial->bytes / max_size(trial->operation->unit, 1)};
     create_streams(trial, trial->operation->is_per_rank ? describe_round(trial) : 0);
     call.in = outgoing;
     call.out = buffer_bytes ? incoming : NULL;
@@ -179,7 +179,7 @@ static void open_packets(struct trial *trial)
     sinew_route *routes = allocate(ranks, sizeof *routes);
     check(sinew_allgather(world, &(sinew_route){rank, rank, trial->to}, routes, sizeof *routes,
                           NULL));
-    check(sinew_flow_packets(world, routes, ranks, incoming, &flow));
+    check(sinew_flow_create_packet(world, routes, ranks, incoming, &flow));
     free(routes);
 }
 
@@ -193,8 +193,8 @@ static void open_circuit(struct trial *trial)
     open_streams(trial);
     int *all = allocate(ranks, sizeof *all);
     for (int r = 0; r < ranks; r++) all[r] = r;
-    check(sinew_flow_circuit(world, trial->root, all, ranks, rank == trial->root ? outgoing : NULL,
-                             incoming, &flow));
+    check(sinew_flow_create_circuit(world, trial->root, all, ranks,
+                                    rank == trial->root ? outgoing : NULL, incoming, &flow));
     free(all);
 }
 
