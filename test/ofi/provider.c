@@ -4,7 +4,10 @@
 #include "transport/rig.h"
 #include "util/addresses.h"
 
+#include <dirent.h>
+#include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const char *const transports[] = {"tcp", "efa", "cxi", "opx"};
 
@@ -200,6 +203,79 @@ START_TEST(tcp_links_again_after_a_disconnection)
 }
 END_TEST
 
+static int count_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (readdir(folder)) count++;
+    closedir(folder);
+    return count;
+}
+
+/* The callee closes after each step of a call in turn: before its request is sent, accepted, read
+ * and answered. */
+START_TEST(tcp_closes_cleanly_during_a_call)
+{
+    transport_name = "tcp";
+    int before = count_descriptors();
+    struct node *a = nodes_open(2), *b = a + 1;
+    a->expects_trouble = b->expects_trouble = true;
+    link_to(a, b);
+    if (_i > 0) drive(a);
+    for (int step = 0; step < (_i ? _i - 1 : 1); step++) drive(b);
+    node_close(b);
+    DRIVE_UNTIL(a->lost[b->index]);
+    node_close(a);
+    EXPECT_EQUAL(count_descriptors(), before);
+}
+END_TEST
+
+static struct ip_address *first_address_of(struct node *node)
+{
+    return (struct ip_address *)(node->address + offsetof(struct address_list, entries));
+}
+
+/* Has `from` call a plain socket in place of `to`, and gives the request that it sends. */
+static size_t overhear_request(struct node *from, struct node *to, char *request, size_t capacity)
+{
+    struct ip_address *address = first_address_of(to), real = *address;
+    union socket_address name;
+    address->port = 0;
+    socklen_t name_bytes = address_to_socket(address, &name);
+    int listener = socket(name.any.sa_family, SOCK_STREAM, 0);
+    EXPECT(bind(listener, &name.any, name_bytes) == 0 && listen(listener, 1) == 0);
+    EXPECT(getsockname(listener, &name.any, &name_bytes) == 0);
+    *address = address_from_socket(&name.any);
+    link_to(from, to);
+    *address = real;
+    int caller = accept(listener, NULL, NULL);
+    DRIVE_UNTIL(poll(&(struct pollfd){caller, POLLIN, 0}, 1, 0) == 1);
+    ssize_t bytes = recv(caller, request, capacity, 0);
+    EXPECT(bytes > 0);
+    unlink_from(from, to);
+    close(caller);
+    close(listener);
+    return bytes;
+}
+
+START_TEST(tcp_outlasts_a_request_that_breaks_off)
+{
+    enum { GREETING_BYTES = 32 };
+    transport_name = "tcp";
+    struct node *a = nodes_open(2), *b = a + 1;
+    char request[512];
+    size_t bytes = overhear_request(a, b, request, sizeof request) - GREETING_BYTES;
+    union socket_address name;
+    socklen_t name_bytes = address_to_socket(first_address_of(b), &name);
+    int caller = socket(name.any.sa_family, SOCK_STREAM, 0);
+    EXPECT(connect(caller, &name.any, name_bytes) == 0);
+    EXPECT_EQUAL(send(caller, request, bytes, 0), bytes);
+    send_packet(a, b, 100, 0);
+    settle();
+    close(caller);
+}
+END_TEST
+
 void add_provider_tests(TCase *tests)
 {
     tcase_add_test(tests, shares_out_devices);
@@ -214,4 +290,6 @@ void add_provider_tests(TCase *tests)
     tcase_add_loop_test(tests, tcp_reports_a_closed_peer_after_its_last_packet, 0, 2);
     tcase_add_test(tests, tcp_names_the_address_that_refused);
     tcase_add_test(tests, tcp_links_again_after_a_disconnection);
+    tcase_add_loop_test(tests, tcp_closes_cleanly_during_a_call, 0, 4);
+    tcase_add_test(tests, tcp_outlasts_a_request_that_breaks_off);
 }

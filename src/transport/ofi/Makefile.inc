@@ -12,8 +12,11 @@ libsinew_ofi_la_SOURCES = \
     src/transport/ofi/fabric.h \
     src/transport/ofi/frame.c \
     src/transport/ofi/frame.h \
+    src/transport/ofi/leaks.h \
     src/transport/ofi/link.c \
     src/transport/ofi/link.h \
+    src/transport/ofi/listeners.c \
+    src/transport/ofi/listeners.h \
     src/transport/ofi/onesided.c \
     src/transport/ofi/onesided.h \
     src/transport/ofi/progress.c \

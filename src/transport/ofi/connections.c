@@ -2,17 +2,14 @@
  * once, the call from the lower identity prevails. */
 #include "transport/ofi/connections.h"
 
-#include "util/addresses.h"
+#include "transport/ofi/leaks.h"
+#include "transport/ofi/listeners.h"
 #include "util/clock.h"
 
 #include <errno.h>
 #include <rdma/fi_cm.h>
 #include <search.h>
 #include <stdlib.h>
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
 
 /* A peer that is slow to answer looks the same as an address that swallows packets. So after this
  * long the next address is tried too, and no attempt is given up. */
@@ -46,8 +43,8 @@ struct dial {
 };
 
 struct connections {
-    struct fid_pep *listeners[ADDRESSES_MAX];
-    size_t listener_count;
+    struct listeners listeners;
+    bool is_closing;
     struct ifaddrs *interfaces;
     void *links; /* a search tree of those that have not ended */
     struct list dials;
@@ -90,19 +87,6 @@ static struct fabric_link *add_link(struct fabric *fabric, uint64_t identity, pe
     return NULL;
 }
 
-/* libfabric 1.17 never frees the 24 bytes in which a queue notes an endpoint. */
-static int bind_completions(struct fabric *fabric, struct fid_ep *endpoint)
-{
-#ifdef __SANITIZE_ADDRESS__
-    __lsan_disable();
-#endif
-    int status = fi_ep_bind(endpoint, &fabric->completions->fid, FI_TRANSMIT | FI_RECV);
-#ifdef __SANITIZE_ADDRESS__
-    __lsan_enable();
-#endif
-    return status;
-}
-
 static int open_endpoint(struct fabric_link *link, struct fi_info *info, struct fid_ep **endpoint)
 {
     struct fabric *fabric = link->fabric;
@@ -111,7 +95,8 @@ static int open_endpoint(struct fabric_link *link, struct fi_info *info, struct 
     if (status != 0) return status;
     status = fi_ep_bind(opened, &fabric->events->fid, 0);
     if (status == 0) status = fi_ep_bind(opened, &fabric->endpoint->fid, 0);
-    if (status == 0) status = bind_completions(fabric, opened);
+    if (status == 0)
+        status = MAY_LEAK(fi_ep_bind(opened, &fabric->completions->fid, FI_TRANSMIT | FI_RECV));
     if (status == 0) status = fi_enable(opened);
     if (status == 0)
         *endpoint = opened;
@@ -235,7 +220,8 @@ static void answer(struct fabric *fabric, const struct fi_eq_cm_entry *request, 
     struct greeting greeting = {0};
     if (bytes == sizeof *request + sizeof greeting)
         memcpy(&greeting, request->data, sizeof greeting);
-    if (greeting.secret != fabric->secret || greeting.callee != fabric->identity) {
+    if (greeting.secret != fabric->secret || greeting.callee != fabric->identity ||
+        fabric->connections->is_closing) {
         fi_reject(listener, request->info->handle, NULL, 0);
         return;
     }
@@ -257,6 +243,13 @@ static void answer(struct fabric *fabric, const struct fi_eq_cm_entry *request, 
 }
 
 /* ---- Events ---------------------------------------------------------------------------------- */
+
+/* When a peer hangs up, libfabric 1.17 takes errno for the cause. After a stale EAGAIN it would go
+ * on waiting, or lose the caller's descriptor. */
+static void forget_errno(void)
+{
+    errno = 0;
+}
 
 static void on_connected(struct fid *endpoint)
 {
@@ -286,10 +279,8 @@ static bool handle_event(struct fabric *fabric)
     } event;
     struct fi_eq_err_entry failure = {0};
     uint32_t kind = 0;
-    /* libfabric takes errno for the cause when a peer hangs up, and would wait on a stale EAGAIN.
-     */
-    errno = 0;
-    ssize_t bytes = fi_eq_read(fabric->events, &kind, &event, sizeof event, 0);
+    forget_errno();
+    ssize_t bytes = MAY_LEAK(fi_eq_read(fabric->events, &kind, &event, sizeof event, 0));
     if (bytes == -FI_EAVAIL && fi_eq_readerr(fabric->events, &failure, 0) > 0) {
         on_closed(&failure);
         return true;
@@ -345,7 +336,8 @@ static int open_queues(struct fabric *fabric)
 
 bool connections_arm(struct fabric *fabric)
 {
-    if (fi_wait(fabric->waits, 0) == -FI_ETIMEDOUT) return true;
+    forget_errno();
+    if (MAY_LEAK(fi_wait(fabric->waits, 0)) == -FI_ETIMEDOUT) return true;
     /* The work may be an event, so the next `progress` attends. */
     fabric->connections->turns = TURNS_PER_ATTENDANCE - 1;
     return false;
@@ -365,19 +357,6 @@ void connections_hang_up(struct fabric_link *link)
     link->endpoint = NULL;
 }
 
-static int listen_at(struct fabric *fabric, struct fi_info *device, struct fid_pep **listener,
-                     struct ip_address *address)
-{
-    union socket_address name;
-    size_t name_bytes = sizeof name;
-    TRY(fi_passive_ep, fabric->handle, device, listener, NULL);
-    TRY(fi_pep_bind, *listener, &fabric->events->fid, 0);
-    TRY(fi_listen, *listener);
-    TRY(fi_getname, &(*listener)->fid, &name, &name_bytes);
-    *address = address_from_socket(&name.any);
-    return SINEW_OK;
-}
-
 int connections_open(struct fabric *fabric, struct fi_info *devices)
 {
     struct connections *self = fabric->connections = calloc(1, sizeof *self);
@@ -385,31 +364,19 @@ int connections_open(struct fabric *fabric, struct fi_info *devices)
     list_init(&self->dials);
     if (getifaddrs(&self->interfaces) != 0)
         return fail(SINEW_ERR_SYSTEM, "cannot list the network interfaces: %m");
-
     int result = open_queues(fabric);
-    if (result != SINEW_OK) return result;
-
-    /* One address may well fail, as a new IPv6 one does until it is known to be unique. */
-    struct address_list own = {.identity = fabric->identity};
-    for (; devices && self->listener_count < ADDRESSES_MAX; devices = devices->next) {
-        struct fid_pep *listener = NULL;
-        result = listen_at(fabric, devices, &listener, &own.entries[self->listener_count]);
-        if (result == SINEW_OK)
-            self->listeners[self->listener_count++] = listener;
-        else
-            CLOSE(listener);
-    }
-    fabric->transport.address_bytes =
-        offsetof(struct address_list, entries) + self->listener_count * sizeof *own.entries;
-    memcpy(fabric->transport.address, &own, fabric->transport.address_bytes);
-    return self->listener_count ? SINEW_OK : result;
+    return result == SINEW_OK ? listeners_open(&self->listeners, fabric, devices) : result;
 }
 
 void connections_close(struct fabric *fabric)
 {
     struct connections *self = fabric->connections;
     if (!self) return;
-    for (size_t i = 0; i < self->listener_count; i++) CLOSE(self->listeners[i]);
+    /* Only a refusal frees what libfabric holds for a caller. */
+    self->is_closing = true;
+    listeners_stop(&self->listeners);
+    while (self->listeners.count && handle_event(fabric)) continue;
+    listeners_close(&self->listeners);
     if (self->interfaces) freeifaddrs(self->interfaces);
     free(self);
 }
