@@ -13,7 +13,7 @@ static bool run_queue(struct task *task)
     bool moved = false;
     list_for_each (item, &collectives->queue) {
         struct collective *first = container_of(item, struct collective, link);
-        if (!collective_step(first)) {
+        if (!(first->awaits_cause ? collective_conclude(first) : collective_step(first))) {
             if (first->moved)
                 collectives->disputes.stalled = 0;
             else
@@ -129,10 +129,32 @@ void collective_refuse_messages(struct collective *collective)
                                               .tag = collective_tag(collective->sequence + 1)});
 }
 
+/* A relayed failure can overtake the breach that caused it, which has the lost rank's name or the
+ * reason for an abort. Whoever relayed it tells this rank of the breach too, or else is lost. */
+bool collective_conclude(struct collective *collective)
+{
+    sinew_comm *comm = collective->comm;
+    collective_refuse_messages(collective);
+    if (collective->failed_rank != FAILED_BY_BREACH) return true;
+    collective->awaits_cause = !breach_end_collectives(comm, collective_tag(collective->sequence));
+    if (collective->awaits_cause) return false;
+    breach_flush(comm);
+    request_forget_failure(collective->request);
+    request_note_failure(collective->request, fail_breach(&comm->breach));
+    return true;
+}
+
 void collective_heed_breach(struct collective *collective)
 {
     if (collective->comm->breach.lost || collective_is_ended(collective))
         collective_fail(collective, fail_breach(&collective->comm->breach));
+}
+
+void collective_keep_failure(struct collective *collective, int result)
+{
+    if (collective_has_failed(collective)) return;
+    if (collective_is_ended(collective)) collective->failed_rank = FAILED_BY_BREACH;
+    request_note_failure(collective->request, result);
 }
 
 void collective_fail(struct collective *collective, int result)
@@ -141,17 +163,18 @@ void collective_fail(struct collective *collective, int result)
     if (result == SINEW_ERR_PEER &&
         breach_end_collectives(comm, collective_tag(collective->sequence)))
         result = fail_breach(&comm->breach);
-    if (!collective_has_failed(collective)) collective->failed_rank = collective->comm->rank;
-    request_note_failure(collective->request, result);
+    collective_keep_failure(collective, result);
 }
 
 void collective_fail_after(struct collective *collective, int rank, int cause)
 {
     if (collective_has_failed(collective)) return;
-    collective_fail(collective,
-                    fail(cause == SINEW_ERR_MISMATCH ? cause : SINEW_ERR_PEER,
-                         "the collective failed first on rank %d (%s), whose error says why", rank,
-                         sinew_strerror(cause)));
+    if (rank == FAILED_BY_BREACH)
+        sinew_private_describe("the collective has been ended on another rank");
+    else
+        sinew_private_describe("the collective failed first on rank %d (%s), whose error says why",
+                               rank, sinew_strerror(cause));
+    collective_fail(collective, cause == SINEW_ERR_MISMATCH ? cause : SINEW_ERR_PEER);
     collective->failed_rank = rank;
 }
 

@@ -12,12 +12,16 @@
 #include "coll/signature.h"
 #include "core/request.h"
 
+/* In place of the rank where a failure began: it is a breach, of which every member will hear. */
+enum { FAILED_BY_BREACH = INT32_MAX };
+
 struct collective {
     sinew_comm *comm;
     bool (*step)(struct collective *collective); /* true when it has finished */
     uint64_t signature;
 
-    bool moved; /* this step got somewhere */
+    bool moved;        /* this step got somewhere */
+    bool awaits_cause; /* it has finished, but for the news of the breach that failed it */
     uint64_t sequence;
     int failed_rank; /* where a failure began */
     sinew_request *request;
@@ -115,13 +119,15 @@ static inline bool collective_has_failed(const struct collective *collective)
     return collective->request->result != SINEW_OK;
 }
 
+/* For one that has failed and taken its last step. False if it has to await the cause. */
+COLD bool collective_conclude(struct collective *collective);
+
 static inline bool collective_step(struct collective *collective)
 {
     if (unlikely(collective->sequence >= collective->comm->collectives->disputes.first_called_off))
         dispute_heed_verdicts(collective);
     if (!collective->step(collective)) return false;
-    if (unlikely(collective_has_failed(collective))) collective_refuse_messages(collective);
-    return true;
+    return likely(!collective_has_failed(collective)) || collective_conclude(collective);
 }
 
 /* Whether it must stop waiting for other ranks, and fail with fail_breach(). Its messages do so by
@@ -143,7 +149,8 @@ static inline void collective_enlist(struct collective *collective, sinew_reques
     collective->sequence = collectives->sequence++;
     collectives->disputes.signatures[collective->sequence % SIGNATURES_KEPT] =
         collective->signature;
-    collective->moved = false;
+    collective->failed_rank = collective->comm->rank;
+    collective->moved = collective->awaits_cause = false;
     if (unlikely(request->context->trace)) collective_trace(collective);
     if (unlikely(collective->comm->breach.code)) collective_heed_breach(collective);
 }
@@ -166,7 +173,10 @@ static ALWAYS_INLINE int collective_run(struct collective *collective)
 /* Keeps the first failure, as described in sinew_last_error(). */
 COLD void collective_fail(struct collective *collective, int result);
 
-/* Because `rank` failed with `cause`. */
+/* The same, even where a member's absence would explain it better. */
+COLD void collective_keep_failure(struct collective *collective, int result);
+
+/* Because another rank has failed with `cause`. `rank` is its `failed_rank`. */
 COLD void collective_fail_after(struct collective *collective, int rank, int cause);
 
 /* These record that `source` sent something else than this rank expected. */

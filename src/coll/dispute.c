@@ -136,7 +136,7 @@ void dispute_heed_verdicts(struct collective *collective)
         /* An all-to-all that stops halfway leaves the ranks' boards out of step for good. */
         if (signature_is_alltoall(collective->signature))
             breach_dispute(comm, collective_tag(collective->sequence), verdict->text);
-        request_note_failure(collective->request, fail(verdict->code, "%s", verdict->text));
+        collective_keep_failure(collective, fail(verdict->code, "%s", verdict->text));
     }
 }
 

@@ -40,12 +40,23 @@ const char *request_failure_text(const sinew_request *request)
     return request->failure ? request->failure->text : sinew_strerror(request->result);
 }
 
+static void free_text(sinew_request *request)
+{
+    if (request->failure) list_remove(&request->failure->link);
+    free(request->failure);
+    request->failure = NULL;
+}
+
+void request_forget_failure(sinew_request *request)
+{
+    free_text(request);
+    request->result = SINEW_OK;
+}
+
 void request_report_failure(sinew_request *request)
 {
-    struct failure *failure = request->failure;
     sinew_private_describe("%s", request_failure_text(request));
-    if (failure) list_remove(&failure->link);
-    free(failure);
+    free_text(request);
 }
 
 static bool is_done(void *request)

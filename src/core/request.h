@@ -47,6 +47,9 @@ static inline void request_complete(sinew_request *request, int result)
     if (request->on_done) request->on_done(request);
 }
 
+/* Makes way for a better account of it. */
+COLD void request_forget_failure(sinew_request *request);
+
 const char *request_failure_text(const sinew_request *request);
 COLD void request_report_failure(sinew_request *request);
 

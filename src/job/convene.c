@@ -7,7 +7,7 @@
 #include "core/outbox.h"
 #include "core/progress.h"
 #include "job/layers.h"
-#include "util/clock.h"
+#include "p2p/breach.h"
 
 #include <stdlib.h>
 
@@ -57,7 +57,6 @@ void convening_close(struct context *context)
 struct meeting {
     struct context *context;
     const struct convocation *convocation;
-    int64_t deadline;
     int rank;
     uint32_t *ids; /* by distance from this rank; NULL if there was no memory for them */
     uint32_t gap;  /* the first that was heard of, or 0 */
@@ -118,20 +117,20 @@ static bool has_answered(void *subject)
     return meeting->awaited->state >= PEER_LEFT || is_called_off(meeting);
 }
 
-static int milliseconds_left(const struct meeting *meeting)
+/* The gap will blame the rank that was awaited, so the true cause has to get there first. */
+static void spread_breach(const struct envelope *summons)
 {
-    if (meeting->convocation->timeout_ms == SINEW_FOREVER) return SINEW_FOREVER;
-    int64_t left = meeting->deadline - clock_now();
-    return left > 0 ? (int)(left / MILLISECOND) + 1 : 0;
+    breach_end_collectives(summons->comm, summons->tag);
+    breach_flush(summons->comm);
 }
 
 /* Takes the ids from `at` on that one packet has. */
 static int take_packet(struct meeting *meeting, size_t at, size_t count)
 {
     if (!meeting->awaited) return SINEW_ERR_MEMORY;
-    if (!progress_until(meeting->context, has_answered, meeting, milliseconds_left(meeting)))
-        return SINEW_ERR_TIMEOUT;
+    progress_until(meeting->context, has_answered, meeting, SINEW_FOREVER);
     struct introduction *found = meeting->found;
+    if (!found && is_called_off(meeting)) spread_breach(meeting->convocation->summons);
     if (!found) return SINEW_ERR_PEER;
     bool agrees = found->digest == digest_of(meeting->convocation) && found->count == count;
     for (size_t i = 0; agrees && i < count; i++) {
@@ -179,8 +178,7 @@ static int explain_gap(const struct meeting *meeting)
 
 int comm_convene(struct context *context, const struct convocation *convocation, sinew_comm **made)
 {
-    struct meeting meeting = {context, convocation,
-                              .deadline = clock_now() + convocation->timeout_ms * MILLISECOND};
+    struct meeting meeting = {context, convocation, .rank = 0};
     while (convocation->members[meeting.rank] != context->self) meeting.rank++;
     sinew_comm *comm = NULL;
     meeting.ids = calloc(convocation->size, sizeof *meeting.ids);

@@ -13,7 +13,6 @@ struct convocation {
     /* The same on all members. Convocations that may be under way together have different keys. */
     uint64_t key;
     uint32_t digest; /* of whatever else the members should agree on */
-    int timeout_ms;
     /* Unless NULL, a member may stay away once a message with this envelope would fail. */
     const struct envelope *summons;
 };

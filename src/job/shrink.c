@@ -60,8 +60,7 @@ static int shrink(sinew_comm *comm, uint8_t *marks, peer_id *members, sinew_comm
         }
         if (made) comm_dissolve(made);
         if (result != SINEW_OK) return result;
-        made = try_to_convene(
-            comm, marks, &(struct convocation){members, count, key, .timeout_ms = SINEW_FOREVER});
+        made = try_to_convene(comm, marks, &(struct convocation){members, count, .key = key});
     }
 }
 

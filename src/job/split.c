@@ -27,8 +27,7 @@ static int convene_ranks(const struct envelope *summons, const int *ranks, int c
         members[i] = comm_member(comm, ranks[i]);
         digest = hash_add(digest, ranks[i]);
     }
-    struct convocation convocation = {members,          count,         key,
-                                      (uint32_t)digest, SINEW_FOREVER, summons};
+    struct convocation convocation = {members, count, key, (uint32_t)digest, summons};
     context_enter(comm->context);
     int result = comm_convene(comm->context, &convocation, made);
     context_leave(comm->context);

@@ -19,6 +19,7 @@ test_fail_failures_SOURCES = \
     test/fail/losses.c \
     test/fail/main.c \
     test/fail/refusals.c \
+    test/fail/relays.c \
     test/fail/soak.c \
     test/fail/workload.c \
     test/fail/workload.h

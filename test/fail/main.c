@@ -13,6 +13,7 @@ static const struct job jobs[] = {
     {"soak", "aaaaaaaa", .checks = "soak", .without_world = true},
 
     {"network-requests", "abc", .checks = REQUESTS, .tags = "quick"},
+    {"network-relays", "aab", .checks = "relays"},
     {"network-losses", "abcdef", .checks = "losses endings", .without_world = true},
     {"network-refusals", "aab",
      .checks = "works_or_explains_with_few_descriptors "

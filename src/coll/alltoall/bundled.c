@@ -11,7 +11,6 @@
 #include "coll/alltoall/bundled_state.h"
 #include "coll/alltoall/bundles.h"
 #include "coll/alltoall/couriers.h"
-#include "p2p/breach.h"
 
 static void finalize_report(struct bundled *state)
 {
@@ -96,14 +95,6 @@ static bool are_reports_final(struct alltoall *alltoall)
     return true;
 }
 
-static bool does_any_report_fail(const struct collective *collective)
-{
-    const struct report **reports = state_of(collective)->reports;
-    for (int place = 0; place < placement_of(collective)->local_size; place++)
-        if (unlikely(reports[place] && reports[place]->failed_rank >= 0)) return true;
-    return false;
-}
-
 static bool step(struct alltoall *alltoall)
 {
     struct bundled *state = state_of(&alltoall->collective);
@@ -113,17 +104,10 @@ static bool step(struct alltoall *alltoall)
     }
     if (state->phase == ROUTING) {
         if (!couriers_step(&alltoall->collective)) return false;
-        breach_flush(alltoall->collective.comm);
         if (state->own_count) finalize_report(state);
-        state->has_listened = false;
         state->phase = AWAITING_REPORTS;
     }
     if (state->phase == AWAITING_REPORTS && are_reports_final(alltoall)) {
-        /* A courier that failed has sent the cause ahead, and one more turn brings it in. */
-        if (!state->has_listened && does_any_report_fail(&alltoall->collective)) {
-            state->has_listened = alltoall->collective.moved = true;
-            return false;
-        }
         bundles_read(alltoall);
         return true;
     }

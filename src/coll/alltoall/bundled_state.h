@@ -36,7 +36,6 @@ struct bundled {
     uint64_t *offsets; /* by place in the host, like the next two; 0 for a rank that failed */
     const struct report **reports;
     struct cursor *cursors;
-    bool has_listened;
     bool may_be_last; /* to finalize its report, and so the one to wake the others */
     int next_lane;    /* the first whose report may not be final */
 };
