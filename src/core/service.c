@@ -191,6 +191,17 @@ int service_guard(struct context *context)
     return SINEW_OK;
 }
 
+static void guard_unsent(void *subject)
+{
+    struct context *context = subject;
+    if (service_guard(context) == SINEW_OK) context->network.transport->on_unsent = NULL;
+}
+
+void service_guard_on_demand(struct context *context)
+{
+    context->network.transport->on_unsent = guard_unsent;
+}
+
 int service_hold_near_network(struct context *context)
 {
     const struct transport *network = context->network.transport;
@@ -212,6 +223,7 @@ void service_stop(struct context *context)
 {
     lock_acquire(&context->lock);
     context->offers_guard = false;
+    if (context->network.transport) context->network.transport->on_unsent = NULL;
     struct service *service = context->service;
     lock_release(&context->lock);
     if (!service) return;

@@ -18,6 +18,9 @@ COLD void service_take_on_requests(struct context *context);
  * may need that before the program, which is blocked elsewhere, can call again. */
 COLD int service_guard(struct context *context);
 
+/* The same, but only once the network holds back a send that was reported complete. */
+void service_guard_on_demand(struct context *context);
+
 /* Holds it for good, on the cores nearest the network adapter. */
 int service_hold_near_network(struct context *context);
 

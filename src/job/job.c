@@ -38,6 +38,8 @@ static int assemble(struct context *context, sinew_comm **world)
     if (result == SINEW_OK && context->offers_guard &&
         (context->has_notices || (network && network->defers_sends)))
         result = service_guard(context);
+    else if (network && network->defers_sends)
+        service_guard_on_demand(context);
     context_leave(context);
     return result == SINEW_OK ? vigil_start(context) : result;
 }

@@ -235,6 +235,9 @@ struct transport {
     bool needs_attendance;   /* has timers, so `attend` must run while the application computes */
     bool defers_sends;       /* a packet that was DONE may still need `progress` to leave, */
     atomic_uint unsent;      /* but only while this is not 0; it is also read without the lock */
+    /* The owner's, while it keeps no watch on `unsent`. `send` then takes the trouble to learn
+     * whether the packet has left, and calls this if not. */
+    void (*on_unsent)(void *owner);
     char *segment;           /* with `share`: the start of this process's segment */
     size_t segment_bytes;
     const char *device; /* the system's name for its adapter; may be NULL */

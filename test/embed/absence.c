@@ -2,6 +2,7 @@
  * check has a context of its own, in which no request has started the service thread. */
 #include "support/ranks.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,14 +13,18 @@ enum { LATENESS_US = 200000, PATIENCE_MS = 8000, DESCRIPTORS = 256 };
 /* A file, which rank 1 removes to let rank 0 go on. */
 static char gate[32];
 
-static sinew_comm *open_with_gate(void)
+static sinew_comm *add_gate(sinew_comm *comm)
 {
-    sinew_comm *comm = world_open(rank == 1 ? "progress_thread=no" : NULL);
     strcpy(gate, "/tmp/sinew-gate-XXXXXX");
     if (rank == 0) EXPECT(close(mkstemp(gate)) == 0);
     EXPECT_OK(sinew_bcast(comm, gate, sizeof gate, 0, NULL));
     EXPECT_OK(sinew_barrier(comm, NULL));
     return comm;
+}
+
+static sinew_comm *open_with_gate(void)
+{
+    return add_gate(world_open(rank == 1 ? "progress_thread=no" : NULL));
 }
 
 static void meet_outside(sinew_comm *comm)
@@ -36,10 +41,9 @@ static void shrink_socket_buffers(void)
         setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){16384}, sizeof(int));
 }
 
-ON_RANKS(delivers_what_a_full_socket_held_back)
+static void overfill_socket(sinew_comm *comm)
 {
     static char data[8000];
-    sinew_comm *comm = open_with_gate();
     if (job_uses_network()) shrink_socket_buffers();
     if (rank == 1) usleep(LATENESS_US);
     for (char i = 1; i <= 24; i++) {
@@ -49,6 +53,35 @@ ON_RANKS(delivers_what_a_full_socket_held_back)
         EXPECT_EQUAL(data[sizeof data - 1], i);
     }
     meet_outside(comm);
+}
+
+ON_RANKS(delivers_what_a_full_socket_held_back)
+{
+    overfill_socket(open_with_gate());
+}
+
+ON_RANKS(delivers_it_though_no_thread_was_wanted)
+{
+    overfill_socket(add_gate(world_open("progress_thread=no")));
+}
+
+ON_RANKS(delivers_it_on_an_accepted_connection)
+{
+    sinew_comm *job = world_open(NULL), *comm = NULL;
+    sinew_listener *listener = NULL;
+    char address[32] = "";
+    setenv("SINEW_SECRET", "the secret of an absent service", true);
+    if (rank == 0) {
+        EXPECT_OK(sinew_listen(NULL, "127.0.0.1:0", &listener));
+        snprintf(address, sizeof address, "127.0.0.1:%d", sinew_listener_port(listener));
+    }
+    EXPECT_OK(sinew_bcast(job, address, sizeof address, 0, NULL));
+    EXPECT_OK(sinew_finalize(job));
+    EXPECT_OK(rank == 0 ? sinew_accept(listener, &comm, NULL)
+                        : sinew_connect(NULL, address, SINEW_FOREVER, &comm));
+    unsetenv("SINEW_SECRET");
+    overfill_socket(add_gate(comm));
+    sinew_listener_free(listener);
 }
 
 /* Rank 0 nearly fills its queue to rank 1, and then owes it a receipt for each of its messages. */

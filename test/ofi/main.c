@@ -2,9 +2,14 @@
 #include "ofi/suites.h"
 #include "transport/rig.h"
 
-#include <rdma/fabric.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
+
+static void ignore(const sinew_transport_info *info, void *user)
+{
+    (void)info, (void)user;
+}
 
 int main(void)
 {
@@ -12,9 +17,10 @@ int main(void)
     signal(SIGABRT, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
 
-    /* libfabric is slow to start, so it does that once for all the tests. */
-    struct fi_info *all = NULL;
-    if (fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, NULL, &all) == 0) fi_freeinfo(all);
+    /* libfabric is slow to start, so it does that once for all the tests, on Sinew's terms. */
+    setenv("SINEW_TRANSPORTS", "tcp", true);
+    sinew_list_transports(NULL, ignore, NULL);
+    unsetenv("SINEW_TRANSPORTS");
 
     Suite *suite = suite_create("ofi");
     TCase *rules = tcase_create("rules");

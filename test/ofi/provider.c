@@ -203,6 +203,31 @@ START_TEST(tcp_links_again_after_a_disconnection)
 }
 END_TEST
 
+static bool has_unsent;
+
+static void note_unsent(void *owner)
+{
+    (void)owner;
+    has_unsent = true;
+}
+
+/* Fills the socket. All that was sent before the report must arrive without the sender's help. */
+START_TEST(tcp_reports_the_first_packet_that_it_holds_back)
+{
+    transport_name = "tcp";
+    struct node *a = pair_open(), *b = a + 1;
+    const struct flow *flow = &a->to[b->index];
+    a->transport->on_unsent = note_unsent;
+    while (!has_unsent) EXPECT_EQUAL(try_send(a, b, 1000, COPIED), TRANSPORT_DONE);
+    EXPECT(flow->sent > 3);
+    a->paused = true;
+    DRIVE_UNTIL(flow->received >= flow->sent - 1);
+    a->paused = false;
+    settle();
+    DRIVE_UNTIL(a->transport->unsent == 0);
+}
+END_TEST
+
 static int count_descriptors(void)
 {
     int count = 0;
@@ -290,6 +315,7 @@ void add_provider_tests(TCase *tests)
     tcase_add_loop_test(tests, tcp_reports_a_closed_peer_after_its_last_packet, 0, 2);
     tcase_add_test(tests, tcp_names_the_address_that_refused);
     tcase_add_test(tests, tcp_links_again_after_a_disconnection);
+    tcase_add_test(tests, tcp_reports_the_first_packet_that_it_holds_back);
     tcase_add_loop_test(tests, tcp_closes_cleanly_during_a_call, 0, 4);
     tcase_add_test(tests, tcp_outlasts_a_request_that_breaks_off);
 }

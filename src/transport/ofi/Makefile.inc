@@ -3,6 +3,8 @@ lib_LTLIBRARIES += libsinew-ofi.la
 endif
 
 libsinew_ofi_la_SOURCES = \
+    src/transport/ofi/completions.c \
+    src/transport/ofi/completions.h \
     src/transport/ofi/connections.c \
     src/transport/ofi/connections.h \
     src/transport/ofi/devices.c \

@@ -15,6 +15,8 @@
 /* The most operations in flight in each direction, where the provider would take more. */
 enum { QUEUE_MAX = 4096 };
 
+enum { COMPLETIONS_PER_READ = 32 };
+
 enum direction { SENDING, RECEIVING, DIRECTIONS };
 
 /* Anything posted to libfabric. */
@@ -79,6 +81,9 @@ struct fabric {
     struct source *last_source;
 
     struct connections *connections; /* connected only */
+
+    size_t completed_count; /* read ahead, and yet to be finished */
+    struct fi_cq_msg_entry completed[COMPLETIONS_PER_READ];
 };
 
 static inline struct fabric *fabric_of(struct transport *transport)

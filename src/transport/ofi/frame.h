@@ -31,6 +31,7 @@ struct frame {
     void *descriptor;
     size_t used;
     size_t waiter_count;
+    bool is_owed; /* counts as `unsent`: it holds a packet that was reported done */
     struct iovec pieces[2]; /* some providers read these until the send completes */
     alignas(CACHE_LINE) char bytes[];
 };

@@ -1,35 +1,12 @@
 #include "transport/ofi/progress.h"
 
+#include "transport/ofi/completions.h"
 #include "transport/ofi/connections.h"
 #include "transport/ofi/direct.h"
 #include "transport/ofi/receive.h"
 #include "transport/ofi/send.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-
-enum { COMPLETIONS_PER_READ = 32 };
-
-static int read_failure(struct fabric *fabric)
-{
-    struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(fabric->completions, &failure, 0) <= 0) return 0;
-    struct operation *operation = failure.op_context;
-    if (operation) operation_finish(operation, failure.err ? abs(failure.err) : FI_EOTHER, 0);
-    return 1;
-}
-
-static int read_completions(struct fabric *fabric)
-{
-    struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
-    ssize_t count = fi_cq_read(fabric->completions, entries, COUNT_OF(entries));
-    for (ssize_t i = 0; i < count; i++) operation_finish(entries[i].op_context, 0, entries[i].len);
-    if (likely(count >= 0 || count == -FI_EAGAIN)) return count > 0 ? (int)count : 0;
-    if (count == -FI_EAVAIL) return read_failure(fabric);
-    list_for_each (item, &fabric->links)
-        link_end(container_of(item, struct fabric_link, all), (int)-count);
-    return 0;
-}
 
 static void wind_up(struct fabric_link *link)
 {
@@ -39,7 +16,7 @@ static void wind_up(struct fabric_link *link)
     send_abandon_batch(link);
     /* What the peer sent before its end comes first. The queue held no more than this. */
     for (int left = 2 * QUEUE_MAX, count = 1; left > 0 && count; left -= count)
-        count = read_completions(fabric);
+        count = completions_finish(fabric);
     bool is_own_end = !link->claimed && link->identity == fabric->identity;
     if (!link->released && !is_own_end) {
         link_failure(link, link->error);
@@ -86,7 +63,7 @@ int progress_poll(struct transport *transport)
         if (list_empty(&fabric->links)) return happened;
     }
     if (!list_empty(&fabric->batching)) happened += send_batches(fabric);
-    happened += read_completions(fabric);
+    happened += completions_finish(fabric);
     if (unlikely(!list_empty(&fabric->unposted_frames))) receive_replenish(fabric);
     if (unlikely(!list_empty(&fabric->ended))) happened += wind_up_ended_links(fabric);
     return happened;
@@ -96,7 +73,7 @@ bool progress_arm(struct transport *transport)
 {
     struct fabric *fabric = fabric_of(transport);
     if (fabric->refused || !list_empty(&fabric->ended) || !list_empty(&fabric->unposted_frames) ||
-        !list_empty(&fabric->batching))
+        !list_empty(&fabric->batching) || fabric->completed_count)
         return false;
     struct fid *queue = &fabric->completions->fid;
     return fabric->connections ? connections_arm(fabric)

@@ -1,4 +1,4 @@
-/* Reads completions, and winds up the links that have ended. */
+/* The provider's turn of progress: batches, completions, and the links that have ended. */
 #pragma once
 
 #include "transport/transport.h"

@@ -58,6 +58,10 @@ void environment_enter(uint64_t secret, int job_size)
     snprintf(text, sizeof text, "%08x%024x", (unsigned)(secret >> 32), 0);
     overlay_add("FI_OPX_UUID", text);
 
+    /* Otherwise TCP completes the sends that it has only copied aside, behind a full socket. */
+    overlay_add("FI_TCP_STAGING_SBUF_SIZE", "0");
+    overlay_add("FI_NET_STAGING_SBUF_SIZE", "0");
+
     /* Otherwise rxm's memory grows with its peers, and it reposts buffers to closed connections. */
     overlay_add("FI_OFI_RXM_USE_SRX", "1");
     overlay_add("FI_OFI_RXM_MSG_RX_SIZE", "512");

@@ -1,5 +1,6 @@
 #include "transport/ofi/send.h"
 
+#include "transport/ofi/completions.h"
 #include "transport/ofi/frame.h"
 
 /* Above this, a transmission of its own costs a payload less than being copied. */
@@ -15,11 +16,12 @@ static size_t charge_of(const struct frame *frame)
 }
 
 /* The lock orders the writers, so this needs no read-modify-write. */
-static void count_unsent(struct fabric *fabric, int change)
+static void set_owed(struct frame *frame, bool is_owed)
 {
-    atomic_uint *unsent = &fabric->transport.unsent;
-    atomic_store_explicit(unsent, atomic_load_explicit(unsent, memory_order_relaxed) + change,
-                          memory_order_relaxed);
+    atomic_uint *unsent = &frame->operation.fabric->transport.unsent;
+    unsigned others = atomic_load_explicit(unsent, memory_order_relaxed) - frame->is_owed;
+    atomic_store_explicit(unsent, others + is_owed, memory_order_relaxed);
+    frame->is_owed = is_owed;
 }
 
 /* The completions of a frame's packets are stacked downwards from its end. */
@@ -50,7 +52,7 @@ static void finish_frame(struct operation *operation, int error, size_t bytes)
     struct frame *frame = container_of(operation, struct frame, operation);
     struct fabric_link *link = operation->link;
     link->window_used -= charge_of(frame);
-    count_unsent(link->fabric, -1);
+    set_owed(frame, false);
     /* Nothing after a gap can be delivered. A connection reports its own end, and only after what
      * the peer last sent. */
     if (unlikely(error) && !link->fabric->connections) link_end(link, error);
@@ -89,7 +91,6 @@ static int post_frame(struct fabric_link *link, const void *tail, size_t tail_by
         link->open_frame = NULL;
         link->sequence++;
         link->window_used += charge_of(frame);
-        count_unsent(link->fabric, 1);
         list_leave(&link->batching);
     } else if (answer < 0) {
         link_end(link, (int)-status);
@@ -105,6 +106,27 @@ static int make_room(struct fabric_link *link, size_t payload_bytes)
         if (answer != TRANSPORT_POSTED) return answer;
     }
     return open_frame(link);
+}
+
+/* Only the completion queue tells whether the frames have left. Those that nobody waits for are
+ * finished here, or a run of sends would use up the room for reading ahead. */
+static void report_unsent(struct fabric *fabric)
+{
+    completions_read_ahead(fabric);
+    size_t kept = 0;
+    for (size_t i = 0; i < fabric->completed_count; i++) {
+        struct operation *operation = fabric->completed[i].op_context;
+        struct frame *frame = operation->finish == finish_frame
+                                  ? container_of(operation, struct frame, operation)
+                                  : NULL;
+        if (frame) set_owed(frame, false);
+        if (frame && !frame->waiter_count)
+            operation_finish(operation, 0, 0);
+        else
+            fabric->completed[kept++] = fabric->completed[i];
+    }
+    fabric->completed_count = kept;
+    if (fabric->transport.unsent) fabric->transport.on_unsent(fabric->owner);
 }
 
 static bool can_gather(const struct fabric *fabric)
@@ -140,7 +162,10 @@ int send_packet(struct link *base, struct packet *packet)
     answer = held ? TRANSPORT_POSTED : post_frame(link, lent ? packet->payload : NULL, bytes);
     if (likely(answer == TRANSPORT_POSTED)) {
         packet->bytes = bytes;
-        return lent || held ? TRANSPORT_POSTED : TRANSPORT_DONE;
+        if (lent || held) return TRANSPORT_POSTED;
+        set_owed(frame, true);
+        if (unlikely(fabric->transport.on_unsent)) report_unsent(fabric);
+        return TRANSPORT_DONE;
     }
     frame->used = used;
     frame->waiter_count = waiter_count;
