@@ -23,6 +23,8 @@ int completions_finish(struct fabric *fabric)
         count = fi_cq_read(fabric->completions, entries, COUNT_OF(entries));
     else
         memcpy(entries, fabric->completed, count * sizeof *entries);
+    fabric->is_drained = count == -FI_EAGAIN;
+    fabric->has_finished_any |= count > 0;
     for (ssize_t i = 0; i < count; i++) operation_finish(entries[i].op_context, 0, entries[i].len);
     if (likely(count >= 0 || count == -FI_EAGAIN)) return count > 0 ? (int)count : 0;
     if (count == -FI_EAVAIL) return finish_failure(fabric);
@@ -37,6 +39,7 @@ bool completions_read_ahead(struct fabric *fabric)
     if (room == 0) return true;
     ssize_t count =
         fi_cq_read(fabric->completions, fabric->completed + fabric->completed_count, room);
+    fabric->is_drained = count == -FI_EAGAIN;
     if (count > 0) fabric->completed_count += count;
     return fabric->completed_count > 0 || count == -FI_EAVAIL;
 }

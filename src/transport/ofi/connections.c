@@ -2,11 +2,13 @@
  * once, the call from the lower identity prevails. */
 #include "transport/ofi/connections.h"
 
+#include "transport/ofi/completions.h"
 #include "transport/ofi/leaks.h"
 #include "transport/ofi/listeners.h"
 #include "util/clock.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <rdma/fi_cm.h>
 #include <search.h>
 #include <stdlib.h>
@@ -244,10 +246,11 @@ static void answer(struct fabric *fabric, const struct fi_eq_cm_entry *request, 
 
 /* ---- Events ---------------------------------------------------------------------------------- */
 
-/* When a peer hangs up, libfabric 1.17 takes errno for the cause. After a stale EAGAIN it would go
- * on waiting, or lose the caller's descriptor. */
-static void forget_errno(void)
+/* Looking for events moves data too. And when a peer hangs up, libfabric 1.17 takes errno for the
+ * cause: after a stale EAGAIN it would go on waiting, or lose the caller's descriptor. */
+static void prepare_for_events(struct fabric *fabric)
 {
+    fabric->is_drained = false;
     errno = 0;
 }
 
@@ -279,7 +282,7 @@ static bool handle_event(struct fabric *fabric)
     } event;
     struct fi_eq_err_entry failure = {0};
     uint32_t kind = 0;
-    forget_errno();
+    prepare_for_events(fabric);
     ssize_t bytes = MAY_LEAK(fi_eq_read(fabric->events, &kind, &event, sizeof event, 0));
     if (bytes == -FI_EAVAIL && fi_eq_readerr(fabric->events, &failure, 0) > 0) {
         on_closed(&failure);
@@ -314,8 +317,9 @@ bool connections_are_due(struct fabric *fabric)
 
 /* ---- Sleeping -------------------------------------------------------------------------------- */
 
-/* Wait sets are deprecated in 2.x. But only they give both queues one descriptor, and in 1.17 only
- * fi_wait resets it: TCP's fi_trywait does nothing there. */
+/* The event queue's descriptor watches every socket. So the completion queue does without one,
+ * which would cost two system calls for each sleep. Wait sets are deprecated in 2.x, but in 1.17
+ * only fi_wait resets a descriptor: TCP's fi_trywait does nothing there. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -326,20 +330,28 @@ static int open_queues(struct fabric *fabric)
     TRY(fi_control, &fabric->waits->fid, FI_GETWAIT, &fabric->transport.descriptor);
     struct fi_eq_attr events = {.wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
     TRY(fi_eq_open, fabric->handle, &events, &fabric->events, NULL);
-    struct fi_cq_attr completions = {
-        .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_SET, .wait_set = fabric->waits};
+    struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
     TRY(fi_cq_open, fabric->domain, &completions, &fabric->completions, NULL);
     TRY(fi_srx_context, fabric->domain, fabric->info->rx_attr, &fabric->endpoint, NULL);
     TRY(fi_ep_bind, fabric->endpoint, &fabric->completions->fid, FI_RECV);
     return SINEW_OK;
 }
 
+/* An event keeps the descriptor readable, so it can wait until a sleep has been in vain. */
+static bool has_events(struct fabric *fabric)
+{
+    bool was_in_vain = !fabric->has_finished_any;
+    fabric->has_finished_any = false;
+    struct pollfd watch = {.fd = fabric->transport.descriptor, .events = POLLIN};
+    if (!was_in_vain || poll(&watch, 1, 0) == 0) return false;
+    prepare_for_events(fabric);
+    return MAY_LEAK(fi_wait(fabric->waits, 0)) != -FI_ETIMEDOUT;
+}
+
 bool connections_arm(struct fabric *fabric)
 {
-    forget_errno();
-    if (MAY_LEAK(fi_wait(fabric->waits, 0)) == -FI_ETIMEDOUT) return true;
-    /* The work may be an event, so the next `progress` attends. */
-    fabric->connections->turns = TURNS_PER_ATTENDANCE - 1;
+    if (!has_events(fabric)) return fabric->is_drained || !completions_read_ahead(fabric);
+    fabric->connections->turns = TURNS_PER_ATTENDANCE - 1; /* so the next `progress` attends */
     return false;
 }
 

@@ -37,6 +37,7 @@ int direct_send(struct link *base, const struct transfer *transfer)
 
 static void cancel(struct operation *operation)
 {
+    operation->fabric->is_drained = false;
     fi_cancel(&operation->fabric->endpoint->fid, operation);
 }
 

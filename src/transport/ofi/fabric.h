@@ -66,6 +66,8 @@ struct fabric {
 
     size_t slots[DIRECTIONS]; /* how many more operations each queue may be given */
     bool refused; /* libfabric turned something away, and no event will say when to retry */
+    bool is_drained; /* no completion was there, and no call since can have made one */
+    bool has_finished_any; /* operation, since the last `arm` */
 
     struct list links;
     struct list batching; /* links with an open frame */

@@ -73,6 +73,7 @@ static inline int link_admit(const struct fabric_link *link)
 static inline int link_posted(struct fabric_link *link, struct operation *operation,
                               enum direction direction, ssize_t status)
 {
+    link->fabric->is_drained = false;
     if (likely(status == 0)) {
         operation->link = link;
         operation->direction = direction;

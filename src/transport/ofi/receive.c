@@ -98,6 +98,7 @@ static bool deliver_in_order(struct fabric *fabric, const struct frame_header *f
 static ssize_t post_buffer(struct frame *frame)
 {
     struct fabric *fabric = frame->operation.fabric;
+    fabric->is_drained = false;
     ssize_t status = fi_recv(fabric->endpoint, frame->bytes, frame_capacity(fabric),
                              frame->descriptor, FI_ADDR_UNSPEC, frame);
     if (unlikely(status != 0)) list_append(&fabric->unposted_frames, &frame->operation.item);
