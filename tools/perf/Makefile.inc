@@ -20,6 +20,8 @@ tools_libperf_la_SOURCES = \
     tools/perf/one_sided.c \
     tools/perf/operation.c \
     tools/perf/operation.h \
+    tools/perf/options.c \
+    tools/perf/options.h \
     tools/perf/report.h \
     tools/perf/streams.c \
     tools/perf/table.c \
@@ -27,6 +29,8 @@ tools_libperf_la_SOURCES = \
     tools/perf/timing.h \
     tools/perf/tune.c \
     tools/perf/validate.c \
+    tools/perf/verify.c \
+    tools/perf/verify.h \
     tools/perf/workload.c \
     tools/perf/workload.h
 tools_libperf_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tools

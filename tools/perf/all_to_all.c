@@ -26,7 +26,7 @@ static void size_blocks(struct trial *trial)
     sent = allocate(ranks, sizeof *sent);
     received = allocate(ranks, sizeof *received);
     for (int r = 0; r < ranks; r++) sent[r] = trial->bytes;
-    if (trial->operation->takes_workload) workload_fill(trial->bytes, sent);
+    if (trial->operation->takes_workload) workload_fill(trial->workload, trial->bytes, sent);
     for (int r = 0; r < ranks; r++) sent[r] -= sent[r] % max_size(trial->operation->unit, 1);
     check(sinew_alltoall(world, sent, received, sizeof *sent, NULL));
     trial->blocks = sent;
@@ -237,9 +237,9 @@ static void expect_sums(const struct trial *trial, unsigned char *expected)
 #define OUT_OF_PLACE ALL_TO_ALL, .open = open_blocks, .fill = fill_blocks
 
 const struct operation all_to_alls[] = {
-    {"alltoall", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .post = post_alltoall,
+    {"alltoall", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .is_reentrant = true, .post = post_alltoall,
      .plan = plan_alltoallv, .expect = expect_blocks},
-    {"alltoallv", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .takes_workload = true,
+    {"alltoallv", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .is_reentrant = true, .takes_workload = true,
      .post = post_alltoallv, .plan = plan_alltoallv, .expect = expect_blocks},
     {"alltoallv_in_place", ALL_TO_ALL, .takes_workload = true, .open = open_in_place,
      .post = post_in_place, .fill = fill_in_place, .collect = collect_in_place,

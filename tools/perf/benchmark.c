@@ -2,24 +2,44 @@
 #include "perf/modes.h"
 #include "perf/report.h"
 #include "perf/timing.h"
+#include "perf/verify.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
 
 #define LARGEST_SIZE (4 * MIB)
 #define LARGEST_BUFFER (16 * MIB) /* where it has a block for each rank */
 
-static size_t sizes_for(const struct operation *operation, size_t *sizes)
+static void choose_sizes(struct series *series)
 {
-    if (options.size_count)
-        return operation_sizes(operation, options.sizes, options.size_count, sizes);
-    size_t sweep[MAX_SIZES], count = 0;
-    size_t largest = operation->is_per_rank ? LARGEST_BUFFER / ranks : LARGEST_SIZE;
-    for (size_t bytes = 1; bytes <= min_size(largest, LARGEST_SIZE); bytes *= 2)
-        sweep[count++] = bytes;
-    return operation_sizes(operation, sweep, count, sizes);
+    size_t largest = series->operation->is_per_rank ? LARGEST_BUFFER / ranks : LARGEST_SIZE;
+    bool has_own_sizes = series->size_count > 0;
+    for (size_t bytes = 1; !has_own_sizes && bytes <= min_size(largest, LARGEST_SIZE); bytes *= 2)
+        series->sizes[series->size_count++] = bytes;
+    series_round_sizes(series);
+}
+
+/* Starts the count of the peak again, without what earlier cases have freed. */
+static void forget_peak_memory(void)
+{
+    malloc_trim(0);
+    FILE *file = fopen("/proc/self/clear_refs", "we");
+    if (!file || fputs("5", file) == EOF || fclose(file) != 0)
+        err(EXIT_FAILURE, "cannot reset the peak of resident memory");
+}
+
+static double peak_bytes_beyond_buffers(const struct trial *trial)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    size_t buffers = (trial->send_bytes + trial->recv_bytes) * (trial->form == THREADED ? 2 : 1);
+    return largest_of_ranks((double)usage.ru_maxrss * KIB - (double)buffers);
 }
 
 static void measure(struct trial *trial, double *figures)
 {
     const bool *wants = options.metrics;
+    if (wants[FOOTPRINT]) forget_peak_memory();
     bool is_collective = trial->operation->shape == COLLECTIVE;
     bool wants_interval = wants[BANDWIDTH] || wants[RATE];
     double latency = wants[LATENCY] || (is_collective && wants_interval) ? time_latency(trial) : 0;
@@ -31,6 +51,7 @@ static void measure(struct trial *trial, double *figures)
     }
     if (wants[OVERLAP]) figures[OVERLAP] = 100 * time_overlap(trial);
     if (wants[SLEEP_OVERLAP]) figures[SLEEP_OVERLAP] = 100 * time_sleep_overlap(trial);
+    if (wants[FOOTPRINT]) figures[FOOTPRINT] = peak_bytes_beyond_buffers(trial) / 1e6;
 }
 
 /* The first half of the ranks pairs with the second, which launchers put on other hosts. */
@@ -41,17 +62,31 @@ static int partner(void)
     return rank + half < ranks ? rank + half : rank;
 }
 
-static size_t check_operations(void)
+/* Returns the number of cases. */
+static size_t prepare_series(void)
 {
-    size_t sizes[MAX_SIZES], total = 0;
-    for (size_t i = 0; i < options.operation_count; i++) {
-        const struct operation *operation = options.operations[i];
+    size_t total = 0;
+    for (size_t i = 0; i < options.series_count; i++) {
+        struct series *series = &options.series[i];
+        const struct operation *operation = series->operation;
         if (operation->shape != COLLECTIVE && ranks < 2)
             job_refuse("%s needs two ranks or more: try sinew-run -n 2 sinew-perf",
                        operation->name);
-        total += sizes_for(operation, sizes);
+        if (!operation_is_timed_in(operation, series->form)) series->form = BLOCKING;
+        choose_sizes(series);
+        total += series->size_count;
     }
     return total;
+}
+
+static void run_case(struct trial *trial, double *figures)
+{
+    char finding[FINDING_MAX];
+    trial_open(trial);
+    measure(trial, figures);
+    if (!trial_verify(trial, finding))
+        job_quit(EXIT_FAILURE, "FAILED: %s with %s", trial->operation->name, finding);
+    trial_close(trial);
 }
 
 int benchmark(void)
@@ -60,22 +95,17 @@ int benchmark(void)
 #ifdef HAVE_JANSSON
     if (options.json) reporter = &json_reporter;
 #endif
-    size_t done = 0, total = check_operations();
+    size_t done = 0, total = prepare_series();
     if (rank == 0) reporter->begin();
-    for (size_t i = 0; i < options.operation_count; i++) {
-        const struct operation *operation = options.operations[i];
-        struct trial trial = {.operation = operation, .memory = options.memory};
-        trial.to = trial.from = partner();
-        if (operation->shape == COLLECTIVE && operation_has_form(operation, options.form))
-            trial.form = options.form;
+    for (size_t i = 0; i < options.series_count; i++) {
+        const struct series *series = &options.series[i];
+        struct trial trial = {series->operation, .form = series->form, .memory = series->memory,
+                              .workload = series->workload, .to = partner(), .from = partner()};
         if (rank == 0 && reporter->begin_operation) reporter->begin_operation(&trial);
-        size_t sizes[MAX_SIZES], count = sizes_for(operation, sizes);
-        for (size_t size = 0; size < count; size++) {
+        for (size_t size = 0; size < series->size_count; size++) {
             double figures[METRICS] = {0};
-            trial.bytes = sizes[size];
-            trial_open(&trial);
-            measure(&trial, figures);
-            trial_close(&trial);
+            trial.bytes = series->sizes[size];
+            run_case(&trial, figures);
             if (rank == 0) reporter->row(&trial, figures);
             job_show_progress(++done, total);
         }

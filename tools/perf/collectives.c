@@ -42,6 +42,15 @@ CALLS(scan, world, trial->send, trial->recv, count_of(trial), SUMS)
 CALLS(exscan, world, trial->send, trial->recv, count_of(trial), SUMS)
 /* clang-format on */
 
+static int post_split(struct trial *trial, sinew_request **request)
+{
+    (void)trial;
+    if (request) *request = NULL;
+    sinew_comm *half = NULL;
+    check(sinew_comm_split(world, rank % 2, 0, &half));
+    return sinew_comm_free(half);
+}
+
 static void fill_root(struct trial *trial)
 {
     if (rank == trial->root) write_pattern(trial, rank, 0, trial->recv, trial->bytes);
@@ -103,23 +112,26 @@ static void expect_own_pattern(const struct trial *trial, unsigned char *expecte
 
 /* ---- Reductions: sums of floats that are small whole numbers, and so exact in any order ------ */
 
-static float term(const struct trial *trial, int source, size_t index)
+/* A term has a share for its place and one for its rank, so a check takes no loop over the ranks. */
+static float share(const struct trial *trial, uint64_t of)
 {
-    return (float)(scramble(index ^ (uint64_t)source << 40 ^ (uint64_t)trial->round << 24) % 256);
+    return (float)(scramble(of ^ (uint64_t)trial->round << 40) % 128);
 }
 
 static void fill_terms(struct trial *trial)
 {
+    float own = share(trial, ~(uint64_t)rank);
     for (size_t i = 0; i < trial->send_bytes / sizeof(float); i++)
-        ((float *)trial->send)[i] = term(trial, rank, i);
+        ((float *)trial->send)[i] = own + share(trial, i);
 }
 
 /* Over the ranks below `end`, from the element `first` on. */
 static void write_sums(const struct trial *trial, int end, size_t first, unsigned char *expected)
 {
+    float of_ranks = 0;
+    for (int r = 0; r < end; r++) of_ranks += share(trial, ~(uint64_t)r);
     for (size_t i = 0; end > 0 && i < trial->recv_bytes / sizeof(float); i++) {
-        float sum = 0;
-        for (int r = 0; r < end; r++) sum += term(trial, r, first + i);
+        float sum = of_ranks + (float)end * share(trial, first + i);
         memcpy(expected + i * sizeof sum, &sum, sizeof sum);
     }
 }
@@ -152,7 +164,7 @@ static void expect_sums_before_here(const struct trial *trial, unsigned char *ex
 }
 
 #define CALLED(name, streamed)                                                                     \
-#name, COLLECTIVE, .kind = (streamed), .post = post_##name, .plan = plan_##name
+#name, COLLECTIVE, .kind = (streamed), .is_reentrant = true, .post = post_##name, .plan = plan_##name
 #define WHOLE .open = trial_allocate_alike
 #define GATHERING .is_per_rank = true, .open = open_gathering, .close = free_blocks
 #define SCATTERING .is_per_rank = true, .open = open_scattering, .close = free_blocks
@@ -178,5 +190,6 @@ const struct operation collectives[] = {
      .expect = expect_own_sums},
     {CALLED(scan, SINEW_SCAN), WHOLE, OF_FLOATS, .expect = expect_sums_through_here},
     {CALLED(exscan, SINEW_EXSCAN), WHOLE, OF_FLOATS, .expect = expect_sums_before_here},
+    {"split", COLLECTIVE, WHOLE, .has_one_size = true, .post = post_split},
     {0},
 };

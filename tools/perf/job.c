@@ -10,12 +10,13 @@
 #define FIRST_PROGRESS (2 * SECOND)
 #define PROGRESS_INTERVAL (5 * SECOND)
 
-const char *const metric_names[] = {"latency", "bandwidth", "rate", "overlap", "sleep-overlap"};
-const char *const form_names[] = {"blocking", "nonblocking", "persistent", "streamed"};
+const char *const metric_names[] = {"latency", "bandwidth", "rate", "overlap", "sleep-overlap", "footprint"};
+const char *const form_names[] = {"blocking", "nonblocking", "persistent", "streamed", "threaded"};
 const char *const memory_names[] = {"malloc", "sinew"};
+const char *const workload_names[] = {"equal", "uniform", "normal", "power-law", "sparse", "hot-spot"};
 
 struct options options;
-sinew_comm *world;
+_Thread_local sinew_comm *world;
 int rank, ranks;
 int host_count;
 int *host_of;
@@ -48,7 +49,7 @@ void job_fail(void)
     errx(EXIT_FAILURE, "FAILED on rank %d: %s: %s", rank, activity, sinew_last_error());
 }
 
-void job_refuse(const char *format, ...)
+void job_quit(int status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -57,7 +58,7 @@ void job_refuse(const char *format, ...)
     /* A launcher would kill rank 0 before it has spoken if another rank ended first. */
     check(sinew_barrier(world, NULL));
     job_leave();
-    exit(EXIT_USAGE);
+    exit(status);
 }
 
 sinew_traffic job_route(int peer)

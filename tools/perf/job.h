@@ -6,34 +6,45 @@
 
 #include <sinew.h>
 
-enum { EXIT_USAGE = 2, MAX_SIZES = 128, MAX_OPERATIONS = 64 };
+enum { EXIT_USAGE = 2, MAX_SIZES = 128 };
 
-enum metric { LATENCY, BANDWIDTH, RATE, OVERLAP, SLEEP_OVERLAP, METRICS };
-enum form { BLOCKING, NONBLOCKING, PERSISTENT, STREAMED, FORMS };
+enum metric { LATENCY, BANDWIDTH, RATE, OVERLAP, SLEEP_OVERLAP, FOOTPRINT, METRICS };
+enum form { BLOCKING, NONBLOCKING, PERSISTENT, STREAMED, THREADED, FORMS };
 enum memory { ORDINARY_MEMORY, SINEW_MEMORY, MEMORIES };
+enum workload { EQUAL, UNIFORM, NORMAL, POWER_LAW, SPARSE, HOT_SPOT, WORKLOADS };
 
 extern const char *const metric_names[METRICS];
 extern const char *const form_names[FORMS];
 extern const char *const memory_names[MEMORIES];
+extern const char *const workload_names[WORKLOADS];
 
-extern struct options {
-    const struct operation *operations[MAX_OPERATIONS];
-    size_t operation_count;
+/* An operation at several sizes. */
+struct series {
+    const struct operation *operation;
     size_t sizes[MAX_SIZES]; /* none: the defaults */
     size_t size_count;
-    bool metrics[METRICS];
     enum form form;
     enum memory memory;
-    const char *workload;
+    enum workload workload;
+};
+
+extern struct options {
+    enum mode { TIMING, VALIDATION, TUNING } mode;
+    struct series *series;
+    size_t series_count;
+    bool metrics[METRICS];
+    const char *tuned_file; /* or NULL */
     const char *matrix; /* a path, or NULL */
     long seed;
+    long offset; /* of the buffers from the start of a page */
     long batch_ms;
     long timeout_seconds;
+    bool touch;
     bool json;
     bool quiet;
 } options;
 
-extern sinew_comm *world;
+extern _Thread_local sinew_comm *world; /* a second thread has a copy of its own */
 extern int rank, ranks;
 extern int host_count;
 extern int *host_of; /* by rank: the lowest rank that shares memory with it */
@@ -52,8 +63,10 @@ static inline void check(int result)
     if (unlikely(result != SINEW_OK)) job_fail();
 }
 
-/* For a mistake that all ranks find together. Only rank 0 prints it. */
-_Noreturn void job_refuse(const char *format, ...) PRINTF_LIKE(1);
+/* For a fault that all ranks find together. Only rank 0 prints it. */
+_Noreturn void job_quit(int status, const char *format, ...) PRINTF_LIKE(2);
+
+#define job_refuse(...) job_quit(EXIT_USAGE, __VA_ARGS__)
 
 /* The transport that reaches `peer`, and its device, which may be NULL. */
 sinew_traffic job_route(int peer);

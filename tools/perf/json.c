@@ -14,13 +14,13 @@ static void begin(void)
 static void row(const struct trial *trial, const double *figures)
 {
     static const char *const keys[] = {"latency_us", "bandwidth_mb_per_sec", "rate_per_sec",
-                                       "overlap_percent", "sleep_overlap_percent"};
+                                       "overlap_percent", "sleep_overlap_percent", "footprint_mb"};
     json_t *result =
         must_allocate(json_pack("{ss sI ss}", "operation", trial->operation->name, "bytes",
                                 (json_int_t)trial->bytes, "memory", memory_names[trial->memory]));
-    if (trial->operation->shape == COLLECTIVE)
+    if (trial->operation->shape == COLLECTIVE || trial->form != BLOCKING)
         json_object_set_new(result, "form", json_string(form_names[trial->form]));
-    else
+    if (trial->operation->shape != COLLECTIVE)
         json_object_set_new(result, "transport", json_text(job_route(trial->to).transport));
     if (workload_of(trial)) json_object_set_new(result, "workload", json_text(workload_of(trial)));
     for (int metric = 0; metric < METRICS; metric++)

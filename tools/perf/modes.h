@@ -3,6 +3,4 @@
 
 int benchmark(void);
 int validate(void);
-
-/* Writes to standard output if `path` is NULL. */
-int tune(const char *path);
+int tune(void);

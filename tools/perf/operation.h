@@ -19,6 +19,7 @@ struct trial {
     size_t bytes;
     enum form form;
     enum memory memory;
+    enum workload workload;
     int to, from; /* for all but collectives */
     int root;
     unsigned round; /* varies the data */
@@ -28,6 +29,10 @@ struct trial {
     size_t moved; /* by one call, for the bandwidth; `bytes` unless `open` says otherwise */
     const size_t *blocks, *recv_blocks; /* bytes by rank, as sinew_streamed_call has them */
     sinew_plan *plan;
+    struct {
+        sinew_comm *comm;
+        unsigned char *send, *recv;
+    } twin; /* what the second thread of the threaded form has for itself */
 };
 
 enum shape {
@@ -47,6 +52,7 @@ struct operation {
     bool is_per_rank;  /* the size is that of a block, and a buffer has one for each rank */
     bool is_uneven;    /* and their sizes differ */
     bool takes_workload;
+    bool is_reentrant; /* running it changes no static, so two threads can */
     sinew_collective_kind kind; /* of its streamed form */
 
     /* `open` calls trial_allocate(). Both are collective. */
@@ -74,9 +80,11 @@ const struct operation *operation_at(size_t index);
 
 bool operation_has_form(const struct operation *operation, enum form form);
 
-/* Turns a sweep into the sizes that the operation can have, and returns their number. */
-size_t operation_sizes(const struct operation *operation, const size_t *sweep, size_t count,
-                       size_t *sizes);
+/* Between two ranks, it is the metric that decides whether calls block. */
+bool operation_is_timed_in(const struct operation *operation, enum form form);
+
+/* Rounds the sizes to those that the operation can have. */
+void series_round_sizes(struct series *series);
 
 void trial_open(struct trial *trial);
 void trial_close(struct trial *trial);
@@ -87,6 +95,15 @@ void trial_allocate_alike(struct trial *trial);
 
 /* Runs the operation once on every rank, in the trial's form. `meanwhile` may be NULL. */
 void trial_run(struct trial *trial, void (*meanwhile)(void));
+
+typedef void trial_step(struct trial *trial);
+
+/* Takes a step `count` times, and in the threaded form a second thread does so meanwhile. */
+void trial_repeat(struct trial *trial, trial_step *step, long count);
+
+/* What an operation reads and what it writes on this rank. The output is in `recv`. */
+struct iovec trial_input(const struct trial *trial);
+size_t trial_output_bytes(const struct trial *trial);
 
 /* A collective's streamed form, between the buffers of its ordinary one. */
 void streamed_open(struct trial *trial);

@@ -6,7 +6,7 @@
 struct reporter {
     void (*begin)(void);
     void (*begin_operation)(const struct trial *trial);
-    /* By metric: microseconds, MB/s, operations a second and per cent. */
+    /* By metric: microseconds, MB/s, operations a second, per cent and MB. */
     void (*row)(const struct trial *trial, const double *figures);
     void (*end)(void);
 };
@@ -18,5 +18,5 @@ extern const struct reporter json_reporter; /* with Jansson only */
 static inline const char *workload_of(const struct trial *trial)
 {
     if (!trial->operation->takes_workload) return NULL;
-    return options.matrix ? options.matrix : options.workload;
+    return options.matrix ? options.matrix : workload_names[trial->workload];
 }

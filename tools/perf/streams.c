@@ -103,7 +103,6 @@ static void close_messages(struct trial *trial)
 /* ---- Collectives ----------------------------------------------------------------------------- */
 
 static sinew_streamed_call call;
-static size_t fed_bytes;
 
 /* Those with blocks make one round, which must fit the streams. */
 static size_t describe_round(const struct trial *trial)
@@ -121,15 +120,8 @@ static size_t describe_round(const struct trial *trial)
 
 void streamed_open(struct trial *trial)
 {
-    sinew_collective_kind kind = trial->operation->kind;
-    bool is_root = rank == trial->root;
-    bool only_root_takes = kind == SINEW_BCAST || kind == SINEW_SCATTER;
-    bool only_root_gives = kind == SINEW_GATHER || kind == SINEW_REDUCE;
-    bool gives_nothing = (only_root_gives && !is_root) || (kind == SINEW_BCAST && is_root) ||
-                         (kind == SINEW_EXSCAN && rank == 0);
-    fed_bytes = only_root_takes && !is_root ? 0 : trial->send_bytes;
-    buffer_bytes = gives_nothing ? 0 : trial->recv_bytes;
-    call = (sinew_streamed_call){kind, trial->root, SINEW_FLOAT32, SINEW_SUM,
+    buffer_bytes = trial_output_bytes(trial);
+    call = (sinew_streamed_call){trial->operation->kind, trial->root, SINEW_FLOAT32, SINEW_SUM,
                                  .count = trial->bytes / max_size(trial->operation->unit, 1)};
     create_streams(trial, trial->operation->is_per_rank ? describe_round(trial) : 0);
     call.in = outgoing;
@@ -140,7 +132,8 @@ void streamed_run(struct trial *trial, void (*meanwhile)(void))
 {
     sinew_request *request = NULL;
     check(sinew_stream_collective(world, &call, &request));
-    feed(call.kind == SINEW_BCAST ? trial->recv : trial->send, fed_bytes);
+    struct iovec input = trial_input(trial);
+    feed(input.iov_base, input.iov_len);
     if (meanwhile) meanwhile();
     check(sinew_wait(&request, SINEW_FOREVER));
     if (call.out) check(await_bytes(trial, NULL));

@@ -9,11 +9,11 @@ static void begin(void)
 static void begin_operation(const struct trial *trial)
 {
     static const char *const headings[] = {"Latency (us)", "Bandwidth (MB/s)", "Rate (1/s)",
-                                           "Overlap (%)", "Sleep overlap (%)"};
+                                           "Overlap (%)", "Sleep overlap (%)", "Footprint (MB)"};
     printf("\n# %s, memory from %s", trial->operation->name, memory_names[trial->memory]);
-    if (trial->operation->shape == COLLECTIVE)
+    if (trial->operation->shape == COLLECTIVE || trial->form != BLOCKING)
         printf(", %s", form_names[trial->form]);
-    else
+    if (trial->operation->shape != COLLECTIVE)
         printf(", %d %s over %s", ranks / 2, ranks < 4 ? "pair" : "pairs",
                job_route(trial->to).transport);
     if (workload_of(trial)) printf(", workload %s", workload_of(trial));
@@ -25,7 +25,7 @@ static void begin_operation(const struct trial *trial)
 
 static void row(const struct trial *trial, const double *figures)
 {
-    static const int decimals[] = {3, 2, 0, 0, 0};
+    static const int decimals[] = {4, 2, 0, 0, 0, 1};
     printf("%-10zu", trial->bytes);
     for (int metric = 0; metric < METRICS; metric++)
         if (options.metrics[metric]) printf(" %18.*f", decimals[metric], figures[metric]);

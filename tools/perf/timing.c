@@ -6,33 +6,61 @@
 
 #define BYTES_IN_FLIGHT (64 * MIB)
 
-enum { BATCHES = 5, MAX_STEPS = 3 };
-
-typedef void step(struct trial *trial);
+enum { BATCHES = 5, MAX_STEPS = 3, LINE_BYTES = 64 };
 
 /* ---- What is timed --------------------------------------------------------------------------- */
 
-/* Of a pair, the lower rank leads. A rank that is paired with itself sits out. */
+/* With --touch, these two make the data move between the cores' caches, as it does in a program. */
 
-static void round_trip(struct trial *trial)
+static void write_input(const struct trial *trial)
 {
-    const struct operation *operation = trial->operation;
-    if (rank > trial->to) check(operation->receive(trial, NULL));
-    if (rank != trial->to) check(operation->post(trial, NULL));
-    if (rank < trial->to) check(operation->receive(trial, NULL));
+    if (!options.touch) return;
+    struct iovec input = trial_input(trial);
+    volatile unsigned char *data = input.iov_base;
+    for (size_t at = 0; at < input.iov_len; at += LINE_BYTES) data[at] = UNTOUCHED;
+}
+
+static void read_output(const struct trial *trial)
+{
+    if (!options.touch) return;
+    const volatile unsigned char *data = trial->recv;
+    for (size_t at = 0, end = trial_output_bytes(trial); at < end; at += LINE_BYTES) (void)data[at];
 }
 
 static void run_once(struct trial *trial)
 {
+    bool can_move_root = !trial->plan && trial->operation->kind && trial->form != STREAMED;
+    if (options.touch && can_move_root && ++trial->root == ranks) trial->root = 0;
+    write_input(trial);
     trial_run(trial, NULL);
+    read_output(trial);
+}
+
+/* Of a pair, the lower rank leads. A rank that is paired with itself sits out. */
+
+static void receive_once(struct trial *trial)
+{
+    check(trial->operation->receive(trial, NULL));
+    read_output(trial);
+}
+
+static void round_trip(struct trial *trial)
+{
+    if (rank == trial->to) return;
+    if (rank > trial->to) receive_once(trial);
+    write_input(trial);
+    check(trial->operation->post(trial, NULL));
+    if (rank < trial->to) receive_once(trial);
 }
 
 static void access_once(struct trial *trial)
 {
     const struct operation *operation = trial->operation;
     if (rank >= trial->to) return;
+    write_input(trial);
     check(operation->post(trial, NULL));
     if (operation->settle) check(operation->settle(trial));
+    read_output(trial);
 }
 
 static size_t burst_length(const struct trial *trial)
@@ -46,11 +74,13 @@ static void burst(struct trial *trial)
     bool leads = rank < trial->to;
     int (*start)(struct trial *, sinew_request **) = leads ? operation->post : operation->receive;
     if (!start || rank == trial->to) return;
+    if (leads) write_input(trial);
     sinew_request *requests[MAX_IN_FLIGHT];
     size_t count = burst_length(trial);
     for (size_t i = 0; i < count; i++) check(start(trial, &requests[i]));
     check(sinew_wait_all(requests, count, NULL, SINEW_FOREVER));
     if (operation->settle) check(operation->settle(trial));
+    if (!leads || operation->shape == ONE_SIDED) read_output(trial);
     if (operation->shape == TWO_SIDED)
         check(leads ? sinew_recv(world, trial->to, TAG_CONTROL, NULL, 0, NULL, NULL)
                     : sinew_send(world, trial->to, TAG_CONTROL, NULL, 0, NULL));
@@ -109,15 +139,15 @@ static void run_around_nap(struct trial *trial)
 /* ---- Timing ---------------------------------------------------------------------------------- */
 
 /* The slowest rank's seconds for each. */
-static double time_batch(struct trial *trial, step *timed, long count)
+static double time_batch(struct trial *trial, trial_step *timed, long count)
 {
     check(sinew_barrier(world, NULL));
     int64_t start = clock_now();
-    for (long i = 0; i < count; i++) timed(trial);
+    trial_repeat(trial, timed, count);
     return largest_of_ranks((double)(clock_now() - start + 1) / SECOND / (double)count);
 }
 
-static long count_for_a_batch(struct trial *trial, step *timed)
+static long count_for_a_batch(struct trial *trial, trial_step *timed)
 {
     double wanted = (double)options.batch_ms / 1000;
     time_batch(trial, timed, 1); /* the first may connect, register and allocate */
@@ -128,7 +158,7 @@ static long count_for_a_batch(struct trial *trial, step *timed)
 }
 
 /* The steps take turns, so that a disturbance spreads over all of them. */
-static void time_steps(struct trial *trial, step *const *steps, int count, double *seconds)
+static void time_steps(struct trial *trial, trial_step *const *steps, int count, double *seconds)
 {
     long counts[MAX_STEPS];
     double batches[MAX_STEPS][BATCHES];
@@ -138,7 +168,7 @@ static void time_steps(struct trial *trial, step *const *steps, int count, doubl
     for (int i = 0; i < count; i++) seconds[i] = median(batches[i], BATCHES);
 }
 
-static double time_step(struct trial *trial, step *timed)
+static double time_step(struct trial *trial, trial_step *timed)
 {
     double seconds = 0;
     time_steps(trial, &timed, 1, &seconds);
@@ -156,10 +186,10 @@ double time_interval(struct trial *trial)
     return time_step(trial, burst) / (double)burst_length(trial);
 }
 
-static double share_hidden(struct trial *trial, step *cover, step *both)
+static double share_hidden(struct trial *trial, trial_step *cover, trial_step *both)
 {
     double seconds[MAX_STEPS];
-    time_steps(trial, (step *const[]){run_around_nothing, cover, both}, MAX_STEPS, seconds);
+    time_steps(trial, (trial_step *const[]){run_around_nothing, cover, both}, MAX_STEPS, seconds);
     return fmax(0, fmin((seconds[0] + seconds[1] - seconds[2]) / seconds[0], 1));
 }
 

@@ -127,8 +127,9 @@ static void write_settings(FILE *file, const double *values)
                 fmax(values[i], 1));
 }
 
-int tune(const char *path)
+int tune(void)
 {
+    const char *path = options.tuned_file;
     if (ranks < 2) job_refuse("--tune needs two ranks or more, best on two hosts");
     if (largest_of_ranks(rank == 0 && path && would_lose_something(path)) > 0)
         job_refuse("%s holds more than an earlier tuning, so it stays; name another file", path);

@@ -1,12 +1,12 @@
 /* Checks every byte of each operation, in each form and kind of memory. */
 #include "perf/machine.h"
 #include "perf/modes.h"
-#include "perf/operation.h"
+#include "perf/verify.h"
 
 #define LARGEST_BUFFER (8 * MIB) /* where it has a block for each rank */
 
 /* The second finds what a first use leaves behind: stale registrations, counters and cells. */
-enum { ROUNDS = 2, FINDING_MAX = 300 };
+enum { ROUNDS = 2 };
 
 /* Odd sizes on both sides of where protocols tend to change. */
 static const size_t default_sweep[] = {0,          1, 8, 61, 250, 1021, 4099, 17003, 256 * KIB + 5,
@@ -18,57 +18,12 @@ struct tally {
     char first[FINDING_MAX]; /* failure */
 };
 
-static void describe_failure(const struct trial *trial, const unsigned char *expected,
-                             char *finding)
-{
-    size_t first = 0, wrong = 0;
-    for (size_t i = trial->recv_bytes + GUARD_BYTES; i-- > 0;)
-        if (trial->recv[i] != expected[i]) first = i, wrong++;
-    int length = snprintf(finding, FINDING_MAX, "%zu bytes, %s, memory from %s, on rank %d",
-                          trial->bytes, form_names[trial->form], memory_names[trial->memory], rank);
-    if (trial->operation->shape != COLLECTIVE)
-        length +=
-            snprintf(finding + length, FINDING_MAX - length,
-                     " (from rank %d over %s, to rank %d over %s)", trial->from,
-                     job_route(trial->from).transport, trial->to, job_route(trial->to).transport);
-    if (wrong)
-        snprintf(finding + length, FINDING_MAX - length,
-                 ": %zu wrong, the first at offset %zu%s: 0x%02x for 0x%02x", wrong, first,
-                 first < trial->recv_bytes ? "" : ", beyond the buffer", trial->recv[first],
-                 expected[first]);
-    else
-        snprintf(finding + length, FINDING_MAX - length, ": a size or a source is wrong");
-}
-
 static void check_round(struct trial *trial, struct tally *tally)
 {
-    static unsigned rounds;
-    const struct operation *operation = trial->operation;
-    size_t bytes = trial->recv_bytes + GUARD_BYTES;
-    unsigned char *expected = memset(allocate(bytes, 1), UNTOUCHED, bytes);
-    trial->round = ++rounds;
-    memset(trial->recv, UNTOUCHED, bytes);
-    if (operation->fill)
-        operation->fill(trial);
-    else
-        write_pattern(trial, rank, 0, trial->send, trial->send_bytes);
-    if (operation->expect) operation->expect(trial, expected);
-
-    if (operation->shape != COLLECTIVE || operation->settle) check(sinew_barrier(world, NULL));
-    trial_run(trial, NULL);
-    /* Any other must be complete when it says so. */
-    if (operation->shape == ONE_SIDED) check(sinew_barrier(world, NULL));
-
-    bool is_right = (!operation->collect || operation->collect(trial)) &&
-                    memcmp(trial->recv, expected, bytes) == 0;
-    char finding[FINDING_MAX] = "";
-    if (!is_right) describe_failure(trial, expected, finding);
-    free(expected);
-    int witness = (int)largest_of_ranks(is_right ? -1 : rank);
+    char finding[FINDING_MAX];
     tally->cases++;
-    if (witness < 0 || tally->failures++) return;
-    check(sinew_bcast(world, finding, sizeof finding, witness, NULL));
-    snprintf(tally->first, sizeof tally->first, "%.*s", FINDING_MAX - 1, finding);
+    if (!trial_verify(trial, finding) && tally->failures++ == 0)
+        memcpy(tally->first, finding, sizeof finding);
 }
 
 /* Partners are next door, which is mostly on the host, or half the job away, which is mostly not.
@@ -86,21 +41,20 @@ static void check_with_partners(struct trial *trial, struct tally *tally)
     }
 }
 
-static void check_operation(const struct operation *operation, struct tally *tally)
+static void check_series(struct series *series, struct tally *tally)
 {
-    size_t sizes[MAX_SIZES];
-    size_t count = options.size_count
-                       ? operation_sizes(operation, options.sizes, options.size_count, sizes)
-                       : operation_sizes(operation, default_sweep, COUNT_OF(default_sweep), sizes);
-    for (size_t i = 0; i < count; i++) {
-        if (!options.size_count && operation->is_per_rank && sizes[i] > LARGEST_BUFFER / ranks)
-            continue;
+    const struct operation *operation = series->operation;
+    bool has_own_sizes = series->size_count > 0;
+    for (size_t i = 0; !has_own_sizes && i < COUNT_OF(default_sweep); i++)
+        if (!operation->is_per_rank || default_sweep[i] <= LARGEST_BUFFER / ranks)
+            series->sizes[series->size_count++] = default_sweep[i];
+    series_round_sizes(series);
+    for (size_t i = 0; i < series->size_count; i++)
         for (enum memory memory = 0; memory < MEMORIES; memory++)
-            for (enum form form = 0; form < FORMS; form++)
-                if (operation_has_form(operation, form))
-                    check_with_partners(
-                        &(struct trial){operation, sizes[i], form, memory, .round = 0}, tally);
-    }
+            for (enum form form = 0; form < FORMS; form++) {
+                struct trial trial = {operation, series->sizes[i], form, memory, .workload = series->workload};
+                if (operation_has_form(operation, form)) check_with_partners(&trial, tally);
+            }
 }
 
 int validate(void)
@@ -109,11 +63,11 @@ int validate(void)
     print_hosts();
     if (rank == 0) putchar('\n');
     size_t cases = 0, failures = 0;
-    for (size_t i = 0; i < options.operation_count; i++) {
-        const char *name = options.operations[i]->name;
+    for (size_t i = 0; i < options.series_count; i++) {
+        const char *name = options.series[i].operation->name;
         struct tally tally = {0};
         fflush(stdout);
-        check_operation(options.operations[i], &tally);
+        check_series(&options.series[i], &tally);
         cases += tally.cases;
         failures += tally.failures;
         if (rank == 0 && tally.failures)
@@ -121,7 +75,7 @@ int validate(void)
                    tally.cases, tally.first);
         else if (rank == 0)
             printf("%-20s ok, %zu cases\n", name, tally.cases);
-        job_show_progress(i + 1, options.operation_count);
+        job_show_progress(i + 1, options.series_count);
     }
     if (rank == 0 && failures)
         printf("\nFAILED: %zu of %zu cases. Please put all of this in a bug report.\n", failures,

@@ -3,7 +3,6 @@
 #include "perf/matrix.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { SPARSE_ONE_IN = 10, HOT_FACTOR = 16, POWER_LAW_CAP = 64 };
 
@@ -51,23 +50,11 @@ static double hot_spot(int to)
     return to == 0 ? HOT_FACTOR : 1;
 }
 
-static const struct {
-    const char *name;
-    double (*factor)(int to);
-} workloads[] = {{"equal", equal},         {"uniform", uniform}, {"normal", normal},
-                 {"power-law", power_law}, {"sparse", sparse},   {"hot-spot", hot_spot}};
-
-const char *workload_name(size_t index)
+void workload_fill(enum workload workload, size_t bytes, size_t *blocks)
 {
-    return index < COUNT_OF(workloads) ? workloads[index].name : NULL;
-}
-
-void workload_fill(size_t bytes, size_t *blocks)
-{
-    if (matrix_row) memcpy(blocks, matrix_row, ranks * sizeof *blocks);
-    for (size_t i = 0; i < COUNT_OF(workloads) && !matrix_row; i++)
-        for (int to = 0; strcmp(workloads[i].name, options.workload) == 0 && to < ranks; to++)
-            blocks[to] = llround((double)bytes * workloads[i].factor(to));
+    static double (*const factors[WORKLOADS])(int to) = {equal, uniform, normal, power_law, sparse, hot_spot};
+    for (int to = 0; to < ranks; to++)
+        blocks[to] = matrix_row ? matrix_row[to] : (size_t)llround((double)bytes * factors[workload](to));
 }
 
 void workload_load(void)

@@ -3,12 +3,9 @@
 
 #include "perf/job.h"
 
-/* NULL past the end. */
-const char *workload_name(size_t index);
-
 /* Reads options.matrix, if there is one. Collective. */
 void workload_load(void);
 void workload_unload(void);
 
-/* This rank's blocks, by destination, in the workload of the options. */
-void workload_fill(size_t bytes, size_t *blocks);
+/* This rank's blocks, by destination. The matrix overrides the workload. */
+void workload_fill(enum workload workload, size_t bytes, size_t *blocks);
