@@ -1,5 +1,5 @@
 noinst_PROGRAMS += bench/floor bench/rma bench/rma_cache bench/yardstick
-EXTRA_DIST += bench/race bench/rma-figures
+EXTRA_DIST += bench/over_mpi.c bench/peers.py bench/race bench/rma-figures bench/sweep
 
 bench_rma_LDADD = libsinew.la
 bench_rma_LDFLAGS = -no-install

@@ -14,7 +14,7 @@ endif
 if WITH_SCDOC
 man/sinew-counters.1: man/sinew-counters.1.scd tools/counters/options.c
 man/sinew-info.1: man/sinew-info.1.scd tools/info.c
-man/sinew-perf.1: man/sinew-perf.1.scd tools/perf/main.c
+man/sinew-perf.1: man/sinew-perf.1.scd tools/perf/options.c
 man/sinew-run.1: man/sinew-run.1.scd tools/run/main.c
 man/sinew.3: man/sinew.3.scd include/sinew.h src/util/settings.def
 

@@ -6,7 +6,7 @@ sinew-perf - time, validate and tune Sinew
 
 # SYNOPSIS
 
-@synopsis tools/perf/main.c
+@synopsis tools/perf/options.c
 
 # DESCRIPTION
 
@@ -19,7 +19,7 @@ Operations between two ranks pair the first half of the job with the second.
 
 # OPTIONS
 
-@options tools/perf/main.c
+@options tools/perf/options.c
 
 # EXIT STATUS
 

@@ -55,7 +55,7 @@ test_times_every_operation() {
 test_times_the_overlap_of_each_shape() {
     expect 0 sinew-run -n 2 sinew-perf -q -t 1 -s 64 --metrics all send put alltoallv stream
     same "$(grep -c '^# Size .*Latency.*Overlap.*Sleep overlap' out)" 4
-    same "$(grep -cE '^64( +[0-9.]+){3}( +([0-9]{1,2}|100)){2}$' out)" 4
+    same "$(grep -cE '^64( +[0-9.]+){3}( +([0-9]{1,2}|100)){2} +[0-9.]+$' out)" 4
 }
 
 test_sweeps_sizes() {

@@ -239,8 +239,9 @@ static void expect_sums(const struct trial *trial, unsigned char *expected)
 const struct operation all_to_alls[] = {
     {"alltoall", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .is_reentrant = true, .post = post_alltoall,
      .plan = plan_alltoallv, .expect = expect_blocks},
-    {"alltoallv", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .is_reentrant = true, .takes_workload = true,
-     .post = post_alltoallv, .plan = plan_alltoallv, .expect = expect_blocks},
+    {"alltoallv", OUT_OF_PLACE, .kind = SINEW_ALLTOALL, .is_reentrant = true,
+     .takes_workload = true, .post = post_alltoallv, .plan = plan_alltoallv,
+     .expect = expect_blocks},
     {"alltoallv_in_place", ALL_TO_ALL, .takes_workload = true, .open = open_in_place,
      .post = post_in_place, .fill = fill_in_place, .collect = collect_in_place,
      .expect = expect_blocks},

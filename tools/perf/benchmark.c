@@ -79,6 +79,13 @@ static size_t prepare_series(void)
     return total;
 }
 
+/* A plan, a streamed call and a flow are each set up for one root. */
+static bool moves_root(const struct series *series)
+{
+    return options.touch && !series->has_one_root && series->operation->kind &&
+           series->form != PERSISTENT && series->form != STREAMED;
+}
+
 static void run_case(struct trial *trial, double *figures)
 {
     char finding[FINDING_MAX];
@@ -99,8 +106,10 @@ int benchmark(void)
     if (rank == 0) reporter->begin();
     for (size_t i = 0; i < options.series_count; i++) {
         const struct series *series = &options.series[i];
-        struct trial trial = {series->operation, .form = series->form, .memory = series->memory,
-                              .workload = series->workload, .to = partner(), .from = partner()};
+        struct trial trial = {series->operation,        .form = series->form,
+                              .memory = series->memory, .workload = series->workload,
+                              .to = partner(),          .from = partner()};
+        trial.moves_root = moves_root(series);
         if (rank == 0 && reporter->begin_operation) reporter->begin_operation(&trial);
         for (size_t size = 0; size < series->size_count; size++) {
             double figures[METRICS] = {0};

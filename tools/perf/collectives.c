@@ -112,7 +112,8 @@ static void expect_own_pattern(const struct trial *trial, unsigned char *expecte
 
 /* ---- Reductions: sums of floats that are small whole numbers, and so exact in any order ------ */
 
-/* A term has a share for its place and one for its rank, so a check takes no loop over the ranks. */
+/* A term has a share for its place and one for its rank, so a check takes no loop over the ranks.
+ */
 static float share(const struct trial *trial, uint64_t of)
 {
     return (float)(scramble(of ^ (uint64_t)trial->round << 40) % 128);
@@ -164,7 +165,8 @@ static void expect_sums_before_here(const struct trial *trial, unsigned char *ex
 }
 
 #define CALLED(name, streamed)                                                                     \
-#name, COLLECTIVE, .kind = (streamed), .is_reentrant = true, .post = post_##name, .plan = plan_##name
+#name, COLLECTIVE, .kind = (streamed), .is_reentrant = true, .post = post_##name,              \
+                       .plan = plan_##name
 #define WHOLE .open = trial_allocate_alike
 #define GATHERING .is_per_rank = true, .open = open_gathering, .close = free_blocks
 #define SCATTERING .is_per_rank = true, .open = open_scattering, .close = free_blocks

@@ -10,10 +10,12 @@
 #define FIRST_PROGRESS (2 * SECOND)
 #define PROGRESS_INTERVAL (5 * SECOND)
 
-const char *const metric_names[] = {"latency", "bandwidth", "rate", "overlap", "sleep-overlap", "footprint"};
+const char *const metric_names[] = {"latency", "bandwidth",     "rate",
+                                    "overlap", "sleep-overlap", "footprint"};
 const char *const form_names[] = {"blocking", "nonblocking", "persistent", "streamed", "threaded"};
 const char *const memory_names[] = {"malloc", "sinew"};
-const char *const workload_names[] = {"equal", "uniform", "normal", "power-law", "sparse", "hot-spot"};
+const char *const workload_names[] = {"equal",     "uniform", "normal",
+                                      "power-law", "sparse",  "hot-spot"};
 
 struct options options;
 _Thread_local sinew_comm *world;

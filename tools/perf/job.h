@@ -26,6 +26,7 @@ struct series {
     enum form form;
     enum memory memory;
     enum workload workload;
+    bool has_one_root;
 };
 
 extern struct options {
@@ -34,7 +35,7 @@ extern struct options {
     size_t series_count;
     bool metrics[METRICS];
     const char *tuned_file; /* or NULL */
-    const char *matrix; /* a path, or NULL */
+    const char *matrix;     /* a path, or NULL */
     long seed;
     long offset; /* of the buffers from the start of a page */
     long batch_ms;

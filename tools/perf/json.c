@@ -13,7 +13,7 @@ static void begin(void)
 
 static void row(const struct trial *trial, const double *figures)
 {
-    static const char *const keys[] = {"latency_us", "bandwidth_mb_per_sec", "rate_per_sec",
+    static const char *const keys[] = {"latency_us",      "bandwidth_mb_per_sec",  "rate_per_sec",
                                        "overlap_percent", "sleep_overlap_percent", "footprint_mb"};
     json_t *result =
         must_allocate(json_pack("{ss sI ss}", "operation", trial->operation->name, "bytes",

@@ -101,10 +101,10 @@ static int receive_active(struct trial *trial, sinew_request **request)
 }
 
 const struct operation messages[] = {
-    {"send", TWO_SIDED, .open = trial_allocate_alike, .post = post_send, .receive = post_recv, .is_reentrant = true,
-     .expect = expect_senders_pattern},
-    {"sendv", TWO_SIDED, .open = trial_allocate_alike, .post = post_sendv, .receive = post_recvv, .is_reentrant = true,
-     .expect = expect_senders_pattern},
+    {"send", TWO_SIDED, .open = trial_allocate_alike, .post = post_send, .receive = post_recv,
+     .is_reentrant = true, .expect = expect_senders_pattern},
+    {"sendv", TWO_SIDED, .open = trial_allocate_alike, .post = post_sendv, .receive = post_recvv,
+     .is_reentrant = true, .expect = expect_senders_pattern},
     {"recv_alloc", TWO_SIDED, .open = trial_allocate_alike, .close = free_allocations,
      .post = post_send, .receive = post_recv_alloc, .settle = settle_allocations,
      .collect = collect_allocation, .expect = expect_senders_pattern},

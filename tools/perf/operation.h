@@ -22,7 +22,8 @@ struct trial {
     enum workload workload;
     int to, from; /* for all but collectives */
     int root;
-    unsigned round; /* varies the data */
+    bool moves_root; /* on to the next rank, before each timed call */
+    unsigned round;  /* varies the data */
 
     unsigned char *send, *recv;
     size_t send_bytes, recv_bytes;
@@ -52,7 +53,7 @@ struct operation {
     bool is_per_rank;  /* the size is that of a block, and a buffer has one for each rank */
     bool is_uneven;    /* and their sizes differ */
     bool takes_workload;
-    bool is_reentrant; /* running it changes no static, so two threads can */
+    bool is_reentrant;          /* running it changes no static, so two threads can */
     sinew_collective_kind kind; /* of its streamed form */
 
     /* `open` calls trial_allocate(). Both are collective. */

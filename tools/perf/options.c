@@ -35,7 +35,20 @@ static const char usage[] =
     "  --help               print this\n"
     "  --version            print the library's version\n";
 
-enum { VALIDATE = 256, TUNE, MATRIX, SEED, FORM, MEMORY, OFFSET, TOUCH, TIMEOUT, JSON, LIST, SHOW_VERSION };
+enum {
+    VALIDATE = 256,
+    TUNE,
+    MATRIX,
+    SEED,
+    FORM,
+    MEMORY,
+    OFFSET,
+    TOUCH,
+    TIMEOUT,
+    JSON,
+    LIST,
+    SHOW_VERSION
+};
 
 static const struct option long_options[] = {
     {"validate", no_argument, NULL, VALIDATE},
@@ -111,7 +124,9 @@ static void read_metrics(char *list)
 static void qualify(struct series *series, const char *word)
 {
     int form = find(word, form_names, FORMS), memory = find(word, memory_names, MEMORIES);
-    if (form >= 0)
+    if (strcmp(word, "one-root") == 0)
+        series->has_one_root = true;
+    else if (form >= 0)
         series->form = form;
     else if (memory >= 0)
         series->memory = memory;

@@ -8,8 +8,8 @@ static void begin(void)
 
 static void begin_operation(const struct trial *trial)
 {
-    static const char *const headings[] = {"Latency (us)", "Bandwidth (MB/s)", "Rate (1/s)",
-                                           "Overlap (%)", "Sleep overlap (%)", "Footprint (MB)"};
+    static const char *const headings[] = {"Latency (us)", "Bandwidth (MB/s)",  "Rate (1/s)",
+                                           "Overlap (%)",  "Sleep overlap (%)", "Footprint (MB)"};
     printf("\n# %s, memory from %s", trial->operation->name, memory_names[trial->memory]);
     if (trial->operation->shape == COLLECTIVE || trial->form != BLOCKING)
         printf(", %s", form_names[trial->form]);

@@ -29,8 +29,7 @@ static void read_output(const struct trial *trial)
 
 static void run_once(struct trial *trial)
 {
-    bool can_move_root = !trial->plan && trial->operation->kind && trial->form != STREAMED;
-    if (options.touch && can_move_root && ++trial->root == ranks) trial->root = 0;
+    if (trial->moves_root && ++trial->root == ranks) trial->root = 0;
     write_input(trial);
     trial_run(trial, NULL);
     read_output(trial);

@@ -52,7 +52,8 @@ static void check_series(struct series *series, struct tally *tally)
     for (size_t i = 0; i < series->size_count; i++)
         for (enum memory memory = 0; memory < MEMORIES; memory++)
             for (enum form form = 0; form < FORMS; form++) {
-                struct trial trial = {operation, series->sizes[i], form, memory, .workload = series->workload};
+                struct trial trial = {operation, series->sizes[i], form, memory,
+                                      .workload = series->workload};
                 if (operation_has_form(operation, form)) check_with_partners(&trial, tally);
             }
 }

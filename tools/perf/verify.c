@@ -1,7 +1,7 @@
 #include "perf/verify.h"
 
-static void describe_failure(const struct trial *trial, const unsigned char *got, const unsigned char *expected,
-                             char *finding)
+static void describe_failure(const struct trial *trial, const unsigned char *got,
+                             const unsigned char *expected, char *finding)
 {
     size_t first = 0, wrong = 0;
     for (size_t i = trial->recv_bytes + GUARD_BYTES; i-- > 0;)

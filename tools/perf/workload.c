@@ -52,9 +52,11 @@ static double hot_spot(int to)
 
 void workload_fill(enum workload workload, size_t bytes, size_t *blocks)
 {
-    static double (*const factors[WORKLOADS])(int to) = {equal, uniform, normal, power_law, sparse, hot_spot};
+    static double (*const factors[WORKLOADS])(int to) = {equal,     uniform, normal,
+                                                         power_law, sparse,  hot_spot};
     for (int to = 0; to < ranks; to++)
-        blocks[to] = matrix_row ? matrix_row[to] : (size_t)llround((double)bytes * factors[workload](to));
+        blocks[to] =
+            matrix_row ? matrix_row[to] : (size_t)llround((double)bytes * factors[workload](to));
 }
 
 void workload_load(void)
