@@ -4,6 +4,7 @@
 #include "core/progress.h"
 #include "util/copy.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum letter_kind { ASK, REPORT, VERDICT };
@@ -27,7 +28,28 @@ struct censuses {
     struct list unread;
     struct list verdicts; /* kept to the end, for members that are yet to ask */
     uint64_t letters;     /* that have come so far */
+    /* So that a rank can take part without memory. It is on no list, or among the verdicts. */
+    struct letter *spare;
+    bool is_spare_in_use;
 };
+
+static size_t marks_bytes(size_t ranks)
+{
+    return divide_up(ranks + CENSUS_NO_FLAG, CHAR_BIT);
+}
+
+static void marks_add(uint8_t *marks, int index)
+{
+    marks[index / CHAR_BIT] |= 1 << index % CHAR_BIT;
+}
+
+/* Behind its marks, a letter of this rank's has as many for those that have reported. */
+static struct letter *allocate_own_letter(size_t ranks)
+{
+    struct letter *letter = malloc(sizeof *letter + 2 * marks_bytes(ranks));
+    if (letter) list_init(&letter->link);
+    return letter;
+}
 
 static struct letter *letter_at(struct list *link)
 {
@@ -50,15 +72,6 @@ static void post(struct peer *peer, const struct letter *letter, enum letter_kin
         outbox_notify(peer, header, letter->marks + done,
                       min_size(bytes - done, NOTICE_PAYLOAD_MAX));
     while ((done += NOTICE_PAYLOAD_MAX) < bytes);
-}
-
-static struct letter *create(const struct letter *model, struct list *list)
-{
-    struct letter *letter = calloc(1, sizeof *letter + model->bytes);
-    if (!letter) return NULL;
-    *letter = *model;
-    list_append(list, &letter->link);
-    return letter;
 }
 
 /* ---- Letters that come ----------------------------------------------------------------------- */
@@ -91,12 +104,15 @@ static struct letter *letter_for(struct peer *peer, const struct header *header)
         if (letter_at(item)->peer == peer) return letter_at(item);
     size_t bytes = (uint32_t)header->value;
     if (header->value >> 32 > VERDICT || bytes > MARKS_BYTES_MAX) return NULL;
-    return create(&(struct letter){.peer = peer,
-                                   .rank = (int)route_source(header->route),
-                                   .kind = header->value >> 32,
-                                   .key = header->tag,
-                                   .bytes = bytes},
-                  arriving);
+    struct letter *letter = malloc(sizeof *letter + bytes);
+    if (!letter) return NULL;
+    *letter = (struct letter){.peer = peer,
+                              .rank = (int)route_source(header->route),
+                              .kind = header->value >> 32,
+                              .key = header->tag,
+                              .bytes = bytes};
+    list_append(arriving, &letter->link);
+    return letter;
 }
 
 static void on_packet(struct peer *peer, const struct header *header, const void *payload,
@@ -126,13 +142,15 @@ int censuses_open(struct context *context)
     list_init(&censuses->unread);
     list_init(&censuses->verdicts);
     context->handlers[PACKET_CENSUS] = on_packet;
-    return SINEW_OK;
+    censuses->spare = allocate_own_letter(context->peer_count);
+    return censuses->spare ? SINEW_OK : fail_memory("a context");
 }
 
 void censuses_close(struct context *context)
 {
     struct censuses *censuses = context->censuses;
     if (!censuses) return;
+    if (censuses->spare) destroy(censuses->spare);
     struct list *lists[] = {&censuses->arriving, &censuses->unread, &censuses->verdicts};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_for_each (item, lists[i]) free(letter_at(item));
@@ -143,7 +161,7 @@ void censuses_close(struct context *context)
 
 struct census {
     sinew_comm *comm;
-    const uint8_t *excluded;
+    const uint8_t *earlier;
     struct letter *own; /* this rank's marks, with those of the reports; in the end, the verdict */
     uint8_t *reported;
     struct list read; /* letters that await the verdict */
@@ -164,7 +182,7 @@ static bool is_absent(const struct census *census, int rank)
 {
     const struct context *context = census->comm->context;
     const struct peer *peer = context->peers[comm_member(census->comm, rank)];
-    if (marks_have(census->excluded, rank)) return true;
+    if (census->earlier && marks_have(census->earlier, rank)) return true;
     if (!peer) return false;
     return context->state == PEER_OPEN ? peer->state != PEER_OPEN
                                        : peer->state == PEER_LOST || peer->is_gone;
@@ -245,31 +263,37 @@ static bool is_decided(void *subject)
     return census->is_decided = census->leader == census->comm->rank && has_counted_all(census);
 }
 
-int census_take(sinew_comm *comm, uint64_t key, uint8_t *marks)
+static bool has_own_letter(void *subject)
+{
+    struct census *census = subject;
+    struct censuses *censuses = census->comm->context->censuses;
+    if (!census->own) census->own = allocate_own_letter(census->comm->size);
+    if (census->own || censuses->is_spare_in_use) return census->own;
+    census->own = censuses->spare;
+    list_remove(&census->own->link);
+    return censuses->is_spare_in_use = true;
+}
+
+const uint8_t *census_take(sinew_comm *comm, uint64_t key, const uint8_t *earlier,
+                           enum census_flag flag)
 {
     struct censuses *censuses = comm->context->censuses;
-    size_t bytes = marks_bytes(comm);
-    struct list own;
-    list_init(&own);
-    struct census census = {
-        .comm = comm,
-        .excluded = marks,
-        .own = create(&(struct letter){.rank = comm->rank, .key = key, .bytes = bytes}, &own),
-        .reported = calloc(1, bytes),
-        .letters = censuses->letters - 1};
+    struct census census = {.comm = comm, .earlier = earlier, .letters = censuses->letters - 1};
     list_init(&census.read);
-    if (!census.own || !census.reported) {
-        free(census.own);
-        free(census.reported);
-        return fail_memory("a list of lost ranks");
-    }
-    memcpy(census.own->marks, marks, bytes);
+    progress_until(comm->context, has_own_letter, &census, SINEW_FOREVER);
+
+    struct letter *own = census.own;
+    *own = (struct letter){.rank = comm->rank, .key = key, .bytes = marks_bytes(comm->size)};
+    memset(own->marks, 0, 2 * own->bytes);
+    if (own == censuses->spare) flag = CENSUS_LACKS_MEMORY;
+    if (flag != CENSUS_NO_FLAG) marks_add(own->marks, comm->size + (int)flag);
+    census.reported = own->marks + own->bytes;
     marks_add(census.reported, comm->rank);
+    mark_the_absent(&census);
     progress_until(comm->context, is_decided, &census, SINEW_FOREVER);
 
-    move_to(&censuses->verdicts, census.own);
-    list_for_each (item, &census.read) answer(letter_at(item), census.own);
-    memcpy(marks, census.own->marks, bytes);
-    free(census.reported);
-    return SINEW_OK;
+    list_append(&censuses->verdicts, &own->link);
+    list_for_each (item, &census.read) answer(letter_at(item), own);
+    if (own == censuses->spare) censuses->is_spare_in_use = false;
+    return own->marks;
 }

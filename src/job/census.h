@@ -10,25 +10,20 @@
 int censuses_open(struct context *context);
 void censuses_close(struct context *context);
 
-/* A bit for each rank, which says that it is absent, and then CENSUS_FLAGS of the caller's own. */
-enum { CENSUS_FLAGS = 2 };
-
-static inline size_t marks_bytes(const sinew_comm *comm)
-{
-    return ((size_t)comm->size + CENSUS_FLAGS + 7) / 8;
-}
+/* Marks are a bit for each rank, which says that it is absent, and then one for each flag. */
+enum census_flag { CENSUS_LACKS_MEMORY, CENSUS_NEEDS_ANOTHER_TRY, CENSUS_NO_FLAG };
 
 static inline bool marks_have(const uint8_t *marks, int index)
 {
     return marks[index / 8] >> index % 8 & 1;
 }
 
-static inline void marks_add(uint8_t *marks, int index)
-{
-    marks[index / 8] |= 1 << index % 8;
-}
-
-/* Needs the lock. All members give the same `key`, which no other census has, and mark the same
- * ranks; those take no part. `marks` becomes the verdict, which may mark this rank. Among ranks
- * that are finalizing, only those that have gone count as absent. */
-int census_take(sinew_comm *comm, uint64_t key, uint8_t *marks);
+/* Needs the lock. All members give the same `key`, which no other census has, and the same
+ * `earlier` verdict or NULL: the ranks that it marks take no part. Among ranks that are finalizing,
+ * only those that have gone count as absent.
+ *
+ * Returns the verdict, which has the flags of all that it counts, and may mark this rank. A rank
+ * with no memory for the census raises that flag itself. A verdict that has it, or marks this rank,
+ * lasts while the lock is held; any other, as long as the context. */
+const uint8_t *census_take(sinew_comm *comm, uint64_t key, const uint8_t *earlier,
+                           enum census_flag flag);

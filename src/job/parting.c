@@ -74,17 +74,14 @@ static bool has_flushed(void *context)
     return list_empty(&((struct context *)context)->backlogged);
 }
 
-static int take_census(struct parting *parting)
+static void take_census(struct parting *parting)
 {
     sinew_comm *world = parting->world;
     parting->has_taken_census = true;
     for (int64_t distance = 1; distance < world->size; distance *= 2)
         tell(parting, distance, AFTER_LOSS);
-    uint8_t *marks = calloc(1, marks_bytes(world));
-    int result = marks ? census_take(world, KEY_OF_PARTING, marks) : fail_memory("a list of ranks");
-    free(marks);
+    census_take(world, KEY_OF_PARTING, NULL, CENSUS_NO_FLAG);
     progress_until(world->context, has_flushed, world->context, SINEW_FOREVER);
-    return result;
 }
 
 static bool never(void *subject)
@@ -122,7 +119,10 @@ int parting_await_all(struct context *context)
         tell(parting, parting->distance, parting->distance);
         progress_until(context, has_round_ended, parting, SINEW_FOREVER);
     }
-    if (follows_loss(context)) return take_census(parting);
+    if (follows_loss(context)) {
+        take_census(parting);
+        return SINEW_OK;
+    }
     int result = pass_launchers_barrier(context);
     if (result == SINEW_OK) vigil_note_that_all_have_left(context);
     return follows_loss(context) ? SINEW_OK : result;
