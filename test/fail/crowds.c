@@ -2,7 +2,6 @@
 #include "support/ranks.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -60,12 +59,7 @@ ON_RANKS(bounds_memory_under_ten_million_messages)
 /* Ranks that spun through their time slices would need minutes, and count as hung. */
 ON_RANKS(shares_one_core_without_spinning)
 {
-    int core = sched_getcpu();
-    EXPECT_OK(sinew_bcast(world, &core, sizeof core, 0, NULL));
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    CPU_SET(core, &cores);
-    EXPECT_OK(sched_setaffinity(0, sizeof cores, &cores));
+    crowd_onto_one_core();
     for (int round = 0; round < 3000; round++) {
         int sum = round;
         EXPECT_OK(sinew_allreduce(world, SINEW_IN_PLACE, &sum, 1, SINEW_INT32, SINEW_SUM, NULL));

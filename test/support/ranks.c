@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -35,7 +36,7 @@ static bool is_listed(const char *list, const struct rank_check *check)
     char file[NAME_MAX];
     const char *base = basename(check->file);
     snprintf(file, sizeof file, "%.*s", (int)strcspn(base, "."), base);
-    return !list || settings_list_has(list, check->name) || settings_list_has(list, file);
+    return !list || !*list || settings_list_has(list, check->name) || settings_list_has(list, file);
 }
 
 static bool is_chosen(const struct job *job, const struct rank_check *check)
@@ -82,6 +83,16 @@ void expect_mention(const char *file, int line, const char *format, ...)
     for (const char *at = error; (at = strstr(at, text)); at++)
         if ((at == error || !isdigit(at[-1])) && !isdigit(at[length])) return;
     testing_fail(file, line, "\"%s\" does not mention \"%s\"", error, text);
+}
+
+void crowd_onto_one_core(void)
+{
+    int core = sched_getcpu();
+    EXPECT_OK(sinew_bcast(world, &core, sizeof core, 0, NULL));
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    EXPECT_OK(sched_setaffinity(0, sizeof cores, &cores));
 }
 
 size_t memory_in_use(const char *kind)
@@ -175,11 +186,26 @@ START_TEST(job_passes)
 }
 END_TEST
 
-static bool has_checks(const struct job *job)
+static bool has_checks(const struct job *job, const char *list)
 {
     for (const struct rank_check *check = checks; check; check = check->later)
-        if (is_chosen(job, check)) return true;
+        if (is_listed(job->checks, check) && is_listed(list, check)) return true;
     return false;
+}
+
+/* Each name in TEST_CHECKS must be that of a check which some job has. */
+static bool are_names_known(const struct job *jobs, size_t count)
+{
+    const char *list = getenv("TEST_CHECKS"), *item = NULL;
+    for (size_t length = 0; list && settings_next_item(&list, &item, &length);) {
+        char name[NAME_MAX];
+        snprintf(name, sizeof name, "%.*s", (int)length, item);
+        bool is_known = false;
+        for (const struct job *job = jobs; job < jobs + count; job++)
+            is_known |= has_checks(job, name);
+        if (!is_known) return printf("TEST_CHECKS names %s, which no job has\n", name), false;
+    }
+    return true;
 }
 
 int run_jobs(int argc, char **argv, const struct job *jobs, size_t count)
@@ -187,13 +213,15 @@ int run_jobs(int argc, char **argv, const struct job *jobs, size_t count)
     for (this_job = jobs; argc == 2 && this_job < jobs + count; this_job++)
         if (strcmp(this_job->name, argv[1]) == 0) return run_rank();
 
+    if (!are_names_known(jobs, count)) return EXIT_FAILURE;
     all_jobs = jobs;
     program = argv[0];
     bool has_network = getenv("TEST_NETWORK") || network_is_built();
     Suite *suite = suite_create(basename(program));
     for (const struct job *job = jobs; job < jobs + count; job++) {
-        if (!has_checks(job) && getenv("TEST_CHECKS")) continue;
-        if (!has_checks(job)) return printf("job %s names no check\n", job->name), EXIT_FAILURE;
+        if (!has_checks(job, NULL))
+            return printf("job %s names no check\n", job->name), EXIT_FAILURE;
+        if (!has_checks(job, getenv("TEST_CHECKS"))) continue;
         if (uses_network(job) && !has_network) {
             printf("job %s is skipped: this build has no libfabric module\n", job->name);
             continue;

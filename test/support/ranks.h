@@ -51,6 +51,9 @@ sinew_comm *world_open(const char *settings);
 #define EXPECT_ERROR(call, code, ...) (EXPECT_EQUAL(call, code), EXPECT_MENTION(__VA_ARGS__))
 void expect_mention(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);
 
+/* All ranks call it, and stay on the core of rank 0 for good. */
+void crowd_onto_one_core(void);
+
 /* A line of /proc/self/status, such as "RssAnon", in bytes. */
 size_t memory_in_use(const char *kind);
 

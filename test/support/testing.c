@@ -45,7 +45,11 @@ int64_t testing_patience(int64_t nanoseconds)
 int testing_run(SRunner *runner)
 {
     srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
+    bool failed = srunner_ntests_failed(runner) > 0;
+    if (!srunner_ntests_run(runner) && (getenv("CK_RUN_CASE") || getenv("CK_RUN_SUITE"))) {
+        printf("CK_RUN_CASE or CK_RUN_SUITE leaves nothing to run\n");
+        failed = true;
+    }
     srunner_free(runner);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -30,7 +30,8 @@ extern void (*testing_report)(const char *file, int line, const char *text);
 /* Scales with CK_TIMEOUT_MULTIPLIER. */
 int64_t testing_patience(int64_t nanoseconds);
 
-/* Runs and frees the runner, and gives the program's exit status. */
+/* Runs and frees the runner, and gives the program's exit status. A case that is named and
+ * does not exist is a failure. */
 int testing_run(SRunner *runner);
 
 /* Zeroed memory, for free(). */
