@@ -186,6 +186,8 @@ libinternal_la_SOURCES += \
     src/p2p/rma/access.c \
     src/p2p/rma/atomic.c \
     src/p2p/rma/atomic.h \
+    src/p2p/rma/eviction.c \
+    src/p2p/rma/eviction.h \
     src/p2p/rma/exposure.c \
     src/p2p/rma/exposure.h \
     src/p2p/rma/grant.c \

@@ -23,6 +23,7 @@ enum packet_kind {
     PACKET_FLUSH,
     PACKET_ANSWER,
     PACKET_GRANT,        /* gives or takes back an adapter's key; tag is the serial number */
+    PACKET_EVICTION,     /* see p2p/rma/eviction.c */
     PACKET_INTRODUCTION, /* see job/convene.c */
     PACKET_RELEASE,      /* tag: the offset of a lease that the sender no longer reads */
     PACKET_RETRACT, /* asks to forget an offer that is still unmatched; tag is the send's handle */

@@ -3,16 +3,18 @@
 
 #include "core/buffer.h"
 #include "core/progress.h"
+#include "p2p/rma/eviction.h"
 
 #include <stdlib.h>
 
 /* Fails on every rank if `result` is a failure on one. That rank keeps its own error. */
-static int share_result(sinew_comm *comm, int result)
+static int share_result(sinew_comm *comm, int result, bool *is_shared)
 {
     char text[ERROR_TEXT_MAX];
     memcpy(text, sinew_last_error(), sizeof text);
     uint64_t worst = (uint64_t)-result << 32 | (uint32_t)comm->rank;
     int shared = sinew_allreduce(comm, SINEW_IN_PLACE, &worst, 1, SINEW_UINT64, SINEW_MAX, NULL);
+    *is_shared = shared == SINEW_OK;
     if (result != SINEW_OK) return fail(result, "%s", text);
     int code = -(int)(worst >> 32);
     if (shared != SINEW_OK || code == SINEW_OK) return shared;
@@ -20,10 +22,18 @@ static int share_result(sinew_comm *comm, int result)
                 sinew_strerror(code));
 }
 
-static void destroy(sinew_window *window)
+/* With `may_be_in_use`, this rank cannot tell that the others have done with the window. */
+static void destroy(sinew_window *window, bool may_be_in_use)
 {
     struct context *context = window->comm->context;
     context_enter(context);
+    if (may_be_in_use) {
+        char text[ERROR_TEXT_MAX];
+        memcpy(text, sinew_last_error(), sizeof text);
+        window_evict_neighbours(window);
+        window->own_area = NULL; /* they would read zeros, so it lasts as the context does */
+        sinew_private_describe("%s", text);
+    }
     window_destroy(window);
     context_leave(context);
 }
@@ -42,19 +52,21 @@ static int create(sinew_comm *comm, int result, void *data, size_t bytes, sinew_
     if (result == SINEW_OK) result = window_prepare(comm, data, bytes, &window, &cards[comm->rank]);
     context_leave(comm->context);
 
-    result = share_result(comm, result);
+    bool is_shared = false, may_be_in_use = false;
+    result = share_result(comm, result, &is_shared);
     if (result == SINEW_OK) {
         result = sinew_allgather(comm, SINEW_IN_PLACE, cards, sizeof *cards, NULL);
         context_enter(comm->context);
         if (result == SINEW_OK) result = window_connect(window, cards);
         context_leave(comm->context);
-        result = share_result(comm, result);
+        result = share_result(comm, result, &is_shared);
+        may_be_in_use = !is_shared; /* it may have succeeded on others */
     }
     free(cards);
     if (result == SINEW_OK && created)
         *created = window;
     else if (window)
-        destroy(window);
+        destroy(window, may_be_in_use);
     return result;
 }
 
@@ -86,8 +98,6 @@ int sinew_window_free(sinew_window *window)
     context_leave(comm->context);
     int flushed = sinew_flush(window, SINEW_ALL_RANKS, NULL);
     int met = sinew_barrier(comm, NULL);
-    /* Neighbours may still be at work in it, and would read zeros. It lasts as the context does. */
-    if (met != SINEW_OK) window->own_area = NULL;
-    destroy(window);
+    destroy(window, met != SINEW_OK);
     return met != SINEW_OK ? met : flushed;
 }

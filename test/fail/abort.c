@@ -1,5 +1,7 @@
 #include "fail/lives.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define EXPECT_ABORTED(call)                                                                       \
@@ -121,6 +123,58 @@ ON_RANKS(takes_back_a_block_that_was_lent)
     EXPECT_OK(sinew_barrier(threadless, NULL));
     EXPECT_OK(sinew_finalize(threadless));
     free(recv);
+}
+
+enum { WINDOW_BYTES = 256 * KIB, WINDOW_START = 5000 };
+static atomic_int rounds_in_window;
+
+/* What it gets must be what it put, until it is refused. */
+static void *use_window_of_rank_1(void *window)
+{
+    char *sent = pattern_new(WINDOW_BYTES, 0), *got = allocate(WINDOW_BYTES);
+    int result = SINEW_OK;
+    for (; result == SINEW_OK; rounds_in_window++) {
+        result = sinew_put(window, 1, 0, sent, WINDOW_BYTES, NULL);
+        if (result == SINEW_OK) result = sinew_flush(window, 1, NULL);
+        if (result == SINEW_OK) result = sinew_get(window, 1, 0, got, WINDOW_BYTES, NULL);
+        if (result == SINEW_OK) EXPECT_PATTERN(got, WINDOW_BYTES, 0);
+    }
+    EXPECT_ERROR(result, SINEW_ERR_ACCESS, "rank 1 has revoked the grant or freed the window");
+    free(sent);
+    free(got);
+    return NULL;
+}
+
+/* Another window on the same block goes on working. */
+ON_RANKS(takes_back_a_window_that_a_neighbour_is_using)
+{
+    if (job_uses_network()) return;
+    sinew_comm *comm = new_copy(world);
+    sinew_window *window = NULL, *other = NULL;
+    char *block = NULL;
+    pthread_t thread = 0;
+    EXPECT_OK(sinew_alloc(comm, WINDOW_START + WINDOW_BYTES, (void **)&block));
+    EXPECT_OK(sinew_window_create(comm, block + WINDOW_START, WINDOW_BYTES, &window));
+    EXPECT_OK(sinew_window_create(world, block, WINDOW_START, &other));
+    if (rank == 0) EXPECT_OK(pthread_create(&thread, NULL, use_window_of_rank_1, window));
+    while (rank == 0 && !rounds_in_window) sched_yield();
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 1) {
+        EXPECT_OK(sinew_comm_abort(comm, "100% wrong"));
+        EXPECT_ABORTED(sinew_window_free(window));
+        pattern_fill(block + WINDOW_START, WINDOW_BYTES, 1);
+    }
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 0) {
+        EXPECT_OK(pthread_join(thread, NULL));
+        EXPECT_OK(sinew_put(other, 1, WINDOW_START - 1, "x", 1, NULL));
+    }
+    EXPECT_OK(sinew_window_free(other));
+    if (rank == 1) EXPECT_PATTERN(block + WINDOW_START, WINDOW_BYTES, 1);
+    if (rank == 1) EXPECT_EQUAL(block[WINDOW_START - 1], 'x');
+    if (rank != 1) EXPECT_ABORTED(sinew_window_free(window));
+    EXPECT_OK(sinew_free(comm, block));
+    EXPECT_OK(sinew_comm_free(comm));
 }
 
 /* One stream is half sent, one has no receive, and one listens in vain. */

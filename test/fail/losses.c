@@ -78,6 +78,18 @@ ON_LIVES(spares_what_does_not_need_the_dead, 1 << 5)
     if (rank == 0) EXPECT_OK(sinew_recv(world, 4, 0, NULL, 0, NULL, NULL));
 }
 
+ON_LIVES(fails_what_reaches_into_the_window_of_the_dead, 1 << 2)
+{
+    sinew_window *window = NULL;
+    int64_t word = 0;
+    EXPECT_OK(sinew_window_alloc(world, sizeof word, &(void *){NULL}, &window));
+    kill_rank(2);
+    EXPECT_LOSS(sinew_recv(world, 2, 0, NULL, 0, NULL, NULL), 2);
+    EXPECT_LOSS(sinew_get(window, 2, 0, &word, sizeof word, NULL), 2);
+    EXPECT_LOSS(sinew_atomic(window, 2, 0, SINEW_INT64, SINEW_SUM, &word, &word, NULL), 2);
+    EXPECT_LOSS(sinew_window_free(window), 2);
+}
+
 /* Rank 0 would lead the census, and after it rank 1. */
 ON_LIVES(shrinks_while_its_leaders_die, 1 << 0 | 1 << 1 | 1 << 5)
 {

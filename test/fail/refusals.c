@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,11 +45,7 @@ static int try_to_work(int steps, char text[512])
     }
     snprintf(text, 512, "%s", sinew_last_error());
     if (!world) return result;
-    if (result != SINEW_OK) {
-        EXPECT_OK(sinew_comm_abort(world, text));
-        /* Until then, the others may be using this rank's window. */
-        sinew_comm_shrink(world, &(sinew_comm *){NULL});
-    }
+    if (result != SINEW_OK) EXPECT_OK(sinew_comm_abort(world, text));
     workload_close(&work, false);
     EXPECT_OK(sinew_finalize(world));
     return result;
@@ -102,12 +97,7 @@ static int lend_to_a_rank_that_cannot_read(void)
 {
     if (rank == 1) deny(SYS_process_vm_readv, EPERM);
     world = world_open(NULL);
-    int core = sched_getcpu();
-    EXPECT_OK(sinew_bcast(world, &core, sizeof core, 0, NULL));
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    CPU_SET(core, &cores);
-    EXPECT_OK(sched_setaffinity(0, sizeof cores, &cores));
+    crowd_onto_one_core();
     size_t bytes = 4 * MIB;
     char *send = allocate(ranks * bytes), *recv = allocate(ranks * bytes);
     /* One more round follows the refusal, which the lenders must remember. */
@@ -226,6 +216,31 @@ ON_RANKS(works_or_explains_whichever_allocation_fails)
     for (allowance = 0; allowance < 60; allowance++)
         errors += live(live_with_one_failed_allocation);
     EXPECT(errors > 10);
+}
+
+/* Once the refusal is over, the ranks that are left can shrink again. */
+static int shrink_with_one_failed_allocation(void)
+{
+    world = world_open(NULL);
+    sinew_comm *comm = world_open("progress_thread=no"), *rest = NULL;
+    if (rank == allowance % ranks) allocations_left = allowance / ranks;
+    int result = sinew_comm_shrink(comm, &rest);
+    int was_refused = rank == allowance % ranks && atomic_exchange(&allocations_left, -1) < 0;
+    if (allowance < ranks) EXPECT_ERROR(result, SINEW_ERR_MEMORY, "out of memory");
+    if (result == SINEW_ERR_MEMORY) result = sinew_comm_shrink(comm, &rest);
+    /* A rank that has no memory for a letter loses its sender. */
+    if (result != SINEW_ERR_PEER) EXPECT_OK(result);
+    EXPECT_OK(sinew_finalize(comm));
+    EXPECT_OK(
+        sinew_allreduce(world, SINEW_IN_PLACE, &was_refused, 1, SINEW_INT32, SINEW_MAX, NULL));
+    EXPECT_OK(sinew_finalize(world));
+    return was_refused;
+}
+
+ON_RANKS(ends_a_shrink_everywhere_whichever_allocation_fails)
+{
+    for (allowance = 0; live(shrink_with_one_failed_allocation);) allowance++;
+    EXPECT(allowance > 10);
 }
 
 static int start_with_one_failed_allocation(void)

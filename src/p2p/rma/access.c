@@ -1,5 +1,6 @@
 /* The public calls that act on windows. On mapped memory they take no lock. */
 #include "core/buffer.h"
+#include "p2p/rma/packets.h"
 #include "p2p/rma/window.h"
 
 static COLD int fail_span(const sinew_window *window, int rank, size_t offset, size_t bytes)
@@ -7,6 +8,12 @@ static COLD int fail_span(const sinew_window *window, int rank, size_t offset, s
     return fail(SINEW_ERR_ARGUMENT,
                 "%zu bytes at offset %zu do not fit in the %zu bytes of rank %d's window", bytes,
                 offset, window->targets[rank].bytes, rank);
+}
+
+static COLD int fail_vacated(const sinew_window *window, int rank)
+{
+    int result = sinew_check_rank(window->comm, rank);
+    return result == SINEW_OK ? fail_access(window->targets[rank].peer) : result;
 }
 
 static inline int check_rank(const sinew_window *window, int rank)
@@ -69,6 +76,18 @@ static ALWAYS_INLINE void copy_piece(enum verb verb, char *mapped, sinew_piece p
         copy_much(to, from, piece.bytes);
 }
 
+static ALWAYS_INLINE char *memory_of(const struct target *target)
+{
+    return atomic_load_explicit(&target->mapped, memory_order_relaxed);
+}
+
+/* After a read of mapped memory. Another thread may have put other pages there meanwhile. */
+static ALWAYS_INLINE bool was_read_in_time(const struct target *target)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return likely(memory_of(target));
+}
+
 /* `tag` is NULL, or that of a notification. */
 static int move(sinew_window *window, int rank, enum verb verb, struct pattern pattern,
                 const uint64_t *tag, sinew_request **request)
@@ -78,7 +97,10 @@ static int move(sinew_window *window, int rank, enum verb verb, struct pattern p
     if (result != SINEW_OK) return result;
     if (!pattern.pieces && !pattern.first.bytes) pattern.count = 0;
     const struct target *target = &window->targets[rank];
-    if (!target->mapped && target->bytes) {
+    char *mapped = memory_of(target);
+    for (size_t i = 0; mapped && i < pattern.count; i++)
+        copy_piece(verb, mapped, pattern_piece(&pattern, i));
+    if (!was_read_in_time(target) && target->bytes) {
         struct order order = {.verb = verb,
                               .pattern = pattern,
                               .notifies = tag != NULL,
@@ -87,8 +109,6 @@ static int move(sinew_window *window, int rank, enum verb verb, struct pattern p
                               .tag = tag ? *tag : 0};
         return start(window, rank, &order, request);
     }
-    for (size_t i = 0; target->mapped && i < pattern.count; i++)
-        copy_piece(verb, target->mapped, pattern_piece(&pattern, i));
     return tag ? sinew_send(window->comm, rank, *tag, NULL, 0, request) : SINEW_OK;
 }
 
@@ -99,7 +119,7 @@ static ALWAYS_INLINE char *mapped_at(const sinew_window *window, int rank, size_
 {
     if (unlikely(!window || (unsigned)rank >= (unsigned)window->size)) return NULL;
     const struct target *target = &window->targets[rank];
-    return likely(span_fits(offset, bytes, target->bytes)) ? target->mapped : NULL;
+    return likely(span_fits(offset, bytes, target->bytes)) ? memory_of(target) : NULL;
 }
 
 static __attribute__((noinline)) int move_slowly(sinew_window *window, int rank, size_t offset,
@@ -117,7 +137,9 @@ static ALWAYS_INLINE int move_one(sinew_window *window, int rank, size_t offset,
         return move_slowly(window, rank, offset, data, bytes, request, verb);
     if (request) *request = NULL;
     copy_piece(verb, mapped, (sinew_piece){data, offset, bytes});
-    return SINEW_OK;
+    return verb == VERB_PUT || was_read_in_time(&window->targets[rank])
+               ? SINEW_OK
+               : fail_vacated(window, rank);
 }
 
 int sinew_put(sinew_window *window, int to, size_t offset, const void *data, size_t bytes,
@@ -248,10 +270,11 @@ static ALWAYS_INLINE int change_word(sinew_window *window, int rank, size_t offs
                  (target->misalignment + offset) & (width - 1)))
         return explain_atomic(window, rank, offset, type);
     struct change change = {op, type, word_read(operand, width), word_read(expected, width)};
-    if (unlikely(!target->mapped || window->nic_widths & width))
+    char *mapped = memory_of(target);
+    if (unlikely(!mapped || window->nic_widths & width))
         return change_slowly(window, rank, (sinew_piece){previous, offset, width}, change, request);
-    word_write(previous, atomic_apply(target->mapped + offset, &change), width);
-    return SINEW_OK;
+    word_write(previous, atomic_apply(mapped + offset, &change), width);
+    return was_read_in_time(target) ? SINEW_OK : fail_vacated(window, rank);
 }
 
 int sinew_atomic(sinew_window *window, int rank, size_t offset, sinew_type type, sinew_op op,

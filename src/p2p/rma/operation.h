@@ -5,13 +5,16 @@
 
 /* Exposed memory, as an origin knows it. */
 struct target {
-    char *mapped; /* NULL unless loads and stores reach it */
+    _Atomic(char *) mapped; /* NULL unless loads and stores reach it; see eviction.h */
     size_t bytes;
     uint8_t misalignment; /* of its start, from a multiple of 8 */
     bool has_key;
+    bool is_vacated; /* by this rank */
+    bool is_tenant;  /* it has yet to vacate this rank's memory */
     peer_id peer;
     uint64_t serial;
-    struct view *view;
+    struct view *view; /* these two: what maps it, if anything */
+    struct iovec pages;
     struct region_key key;
 };
 

@@ -1,5 +1,6 @@
 #include "p2p/rma/rma.h"
 
+#include "p2p/rma/eviction.h"
 #include "p2p/rma/grant.h"
 #include "p2p/rma/nic.h"
 #include "p2p/rma/packets.h"
@@ -27,6 +28,7 @@ static void on_peer_changed(struct peer_watcher *watcher, struct peer *peer)
 {
     (void)watcher;
     if (peer->state >= PEER_LEFT) packets_abandon(peer);
+    if (peer->state == PEER_LOST) windows_vacate(peer);
 }
 
 int rma_open(struct context *context)
@@ -47,6 +49,7 @@ int rma_open(struct context *context)
     exposures_open(context);
     packets_open(context);
     grants_open(context);
+    evictions_open(context);
     return SINEW_OK;
 }
 

@@ -3,6 +3,8 @@
 #include "p2p/rma/nic.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static bool spans_hosts(const sinew_comm *comm)
 {
@@ -34,6 +36,8 @@ static int expose(sinew_window *window, void *data, size_t bytes, struct window_
             card->nic_widths |= width;
     if (!bytes || window->size == 1) return SINEW_OK;
     bool is_shared = memory_locate(&context->memory, data, bytes, &card->locator);
+    card->is_lent = is_shared && !window->own_area;
+    if (card->is_lent) window->lent_serial = card->serial;
     return is_shared && !for_nic ? SINEW_OK : exposure_serve(context, window->exposure);
 }
 
@@ -60,17 +64,35 @@ int window_prepare(sinew_comm *comm, void *data, size_t bytes, sinew_window **pr
     return SINEW_OK;
 }
 
-static int map(struct context *context, struct target *target, const struct locator *locator)
+static char *map_view(struct peer *peer, struct target *target, const struct locator *locator)
+{
+    target->view =
+        view_acquire(&peer->context->memory.views, peer->link, peer->id, locator, target->bytes);
+    return target->view ? target->view->block + locator->offset : NULL;
+}
+
+/* A view would be shared with other windows and transfers, and so could not be vacated. */
+static char *map_pages(struct link *link, struct target *target, const struct locator *locator)
+{
+    size_t lead = locator->offset % sysconf(_SC_PAGESIZE);
+    void *pages = NULL;
+    if (!link || !span_fits(locator->offset, target->bytes, locator->block_bytes) ||
+        link->transport->ops->map_block(link, locator->place + locator->offset - lead,
+                                        lead + target->bytes, &pages) != SINEW_OK)
+        return NULL;
+    target->pages = (struct iovec){pages, lead + target->bytes};
+    return (char *)pages + lead;
+}
+
+static int map(struct context *context, struct target *target, const struct window_card *card)
 {
     struct peer *peer = peer_get(context, target->peer);
     if (peer)
-        target->view =
-            view_acquire(&context->memory.views, peer->link, peer->id, locator, target->bytes);
-    if (!target->view)
-        return fail(SINEW_ERR_MEMORY, "cannot map the %zu bytes of rank %u (see ulimit -v)",
-                    target->bytes, target->peer);
-    target->mapped = target->view->block + locator->offset;
-    return SINEW_OK;
+        target->mapped = card->is_lent ? map_pages(peer->link, target, &card->locator)
+                                       : map_view(peer, target, &card->locator);
+    if (target->mapped) return SINEW_OK;
+    return fail(SINEW_ERR_MEMORY, "cannot map the %zu bytes of rank %u (see ulimit -v)",
+                target->bytes, target->peer);
 }
 
 int window_connect(sinew_window *window, const struct window_card *cards)
@@ -85,15 +107,17 @@ int window_connect(sinew_window *window, const struct window_card *cards)
         *target = (struct target){.bytes = card->bytes,
                                   .misalignment = card->misalignment,
                                   .has_key = card->has_key,
+                                  .is_vacated = target->is_vacated,
                                   .peer = comm_member(window->comm, rank),
                                   .serial = card->serial,
                                   .key = card->key};
         if (target->peer == context->self)
             target->mapped = window->exposure->data;
-        else if (card->locator.place && peer_shares_memory(context, target->peer))
-            result = map(context, target, &card->locator);
+        else if (card->locator.place && peer_shares_memory(context, target->peer) &&
+                 !target->is_vacated)
+            result = map(context, target, card);
         window->nic_widths &= card->nic_widths;
-        window->is_all_mapped &= target->mapped || !target->bytes;
+        if (!target->mapped && target->bytes) window->is_all_mapped = false;
     }
     return result;
 }
@@ -101,8 +125,11 @@ int window_connect(sinew_window *window, const struct window_card *cards)
 void window_destroy(sinew_window *window)
 {
     struct context *context = window->comm->context;
-    for (int rank = 0; rank < window->size; rank++)
-        if (window->targets[rank].view) view_release(window->targets[rank].view);
+    for (int rank = 0; rank < window->size; rank++) {
+        const struct target *target = &window->targets[rank];
+        if (target->view) view_release(target->view);
+        if (target->pages.iov_base) munmap(target->pages.iov_base, target->pages.iov_len);
+    }
     if (window->exposure) exposure_destroy(context, window->exposure);
     /* Memory that a grant or a transfer still uses lasts until the context's end. */
     if (window->own_area && window->own_area->pin.users == 1)

@@ -8,10 +8,11 @@ struct sinew_window {
     sinew_comm *comm;
     int size;
     unsigned nic_widths; /* the widths, or-ed, of the words whose atomics go through adapters */
-    bool is_all_mapped;
+    atomic_bool is_all_mapped;
     size_t operations;
     struct exposure *exposure;
     struct area *own_area; /* from sinew_window_alloc() */
+    uint64_t lent_serial;  /* the exposure's, if neighbours map memory of the caller's; else 0 */
     struct list link;
     struct target targets[];
 };
@@ -23,7 +24,8 @@ struct window_card {
     struct locator locator;
     struct region_key key;
     uint32_t nic_widths;
-    uint16_t has_key;
+    uint8_t has_key;
+    uint8_t is_lent;
     uint16_t misalignment;
 };
 
