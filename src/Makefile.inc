@@ -26,6 +26,8 @@ libinternal_la_SOURCES += \
     src/coll/alltoall/run.h \
     src/coll/alltoall/state.h \
     src/coll/bcast/bcast.c \
+    src/coll/bcast/multicast.c \
+    src/coll/bcast/multicast.h \
     src/coll/blocks.c \
     src/coll/blocks.h \
     src/coll/collective.c \

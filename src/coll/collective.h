@@ -63,6 +63,10 @@ struct collectives {
     struct list plans;
     struct model model;
     struct disputes disputes;
+    struct multicast {
+        double time_forgone;           /* by broadcasts that did without it */
+        struct membership *membership; /* NULL unless this rank has joined */
+    } multicast;
 };
 
 int collectives_create(sinew_comm *comm);

@@ -30,6 +30,9 @@ struct broadcast_shape {
 
 struct broadcast_shape model_broadcast(const struct model *model, int size, size_t bytes);
 
+/* The time that a multicast saves where it runs ahead of that tree; perhaps 0. */
+double model_multicast_gain(const struct model *model, int size, size_t bytes);
+
 /* The radix of the tree for a gather or a scatter. */
 int model_gather(const struct model *model, int size, size_t bytes);
 

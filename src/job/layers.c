@@ -1,6 +1,7 @@
 #include "job/layers.h"
 
 #include "coll/alltoall/alltoall.h"
+#include "coll/bcast/multicast.h"
 #include "coll/host/board.h"
 #include "coll/host/bulletin.h"
 #include "coll/plan.h"
@@ -28,6 +29,7 @@ int layers_build(struct context *context, const peer_id *members, int size, sine
 void layers_detach(sinew_comm *comm)
 {
     plans_destroy(comm);
+    multicast_detach(comm);
     streams_forget(comm);
     if (comm->context->state != PEER_OPEN) return;
     bulletin_detach(comm);

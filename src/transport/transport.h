@@ -147,6 +147,12 @@ struct link_params {
 
 struct multicast_group;
 
+/* Is lent a group's packets, from `progress`. It may not call the provider. */
+struct multicast_listener {
+    void (*hear)(struct multicast_listener *listener, const struct header *header,
+                 const void *payload, size_t bytes);
+};
+
 struct transport_ops {
     /* Abandons whatever is posted, without completions. Links and regions have gone already. */
     void (*close)(struct transport *transport);
@@ -192,13 +198,15 @@ struct transport_ops {
     int (*atomic)(struct link *link, const struct atomic *atomic);
     bool (*has_atomic)(struct transport *transport, enum atomic_op op, sinew_type type);
 
-    /* Multicast. A packet is copied, and reaches `deliver` at the group's other members: perhaps
-     * never, twice or out of order. All members number this process `self`. Joining may wait for
-     * the fabric's manager, and may fail on some members only. Groups are left before `close`. */
-    int (*join)(struct transport *transport, uint64_t name, peer_id self,
+    /* Multicast. A packet is copied, and reaches the group's listeners, the sender's too: perhaps
+     * never, twice or out of order. A member that only sends has a NULL `listener`. Joining may
+     * wait for the fabric's manager, and may fail on some members only. Groups are left before
+     * `close`. */
+    int (*join)(struct transport *transport, uint64_t name, struct multicast_listener *listener,
                 struct multicast_group **group);
     void (*leave)(struct multicast_group *group);
-    int (*multicast)(struct multicast_group *group, const struct packet *packet);
+    void (*multicast)(struct multicast_group *group, const struct header *header,
+                      const void *payload, size_t bytes);
 
     /* Shared memory, for peers that can map it. `share` backs `bytes` more of this process's
      * segment with zeroed memory, for as long as the transport lives. `map` gives the start of the

@@ -24,7 +24,7 @@ test_verbs_addressing_LDFLAGS = -no-install
 # The rest need a device, so scripts/test-verbs runs them.
 check_PROGRAMS += test/verbs/provider test/verbs/computing test/verbs/classes test/verbs/dc-double
 test_verbs_provider_SOURCES = test/verbs/provider_test.c test/transport/rig.c
-test_verbs_provider_CFLAGS = $(TEST_FLAGS)
+test_verbs_provider_CFLAGS = $(VERBS_TEST_FLAGS)
 test_verbs_provider_LDADD = $(VERBS_TEST_LIBS)
 test_verbs_provider_LDFLAGS = $(INTERNAL_TEST_FLAGS)
 
@@ -37,6 +37,17 @@ test_verbs_classes_SOURCES = test/verbs/classes_test.c
 test_verbs_classes_CFLAGS = $(TEST_FLAGS)
 test_verbs_classes_LDADD = $(RANKS_TEST_LIBS)
 test_verbs_classes_LDFLAGS = -no-install
+
+check_PROGRAMS += test/verbs/multicast test/verbs/quota
+test_verbs_multicast_SOURCES = test/verbs/multicast_test.c
+test_verbs_multicast_CFLAGS = $(TEST_FLAGS)
+test_verbs_multicast_LDADD = $(RANKS_TEST_LIBS)
+test_verbs_multicast_LDFLAGS = -no-install
+
+test_verbs_quota_SOURCES = test/verbs/quota_test.c
+test_verbs_quota_CFLAGS = $(TEST_FLAGS)
+test_verbs_quota_LDADD = $(RANKS_TEST_LIBS)
+test_verbs_quota_LDFLAGS = -no-install
 
 test_verbs_dc_double_SOURCES = test/verbs/dc_double_test.c $(PORT_FILES)
 test_verbs_dc_double_CFLAGS = $(VERBS_TEST_FLAGS)

@@ -3,6 +3,7 @@
  *   SINEW_TRANSPORTS   the one to test
  *   CK_INCLUDE_TAGS    "device" for any machine, "link" for rxe-guest with its link */
 #include "transport/rig.h"
+#include "transport/verbs/endpoint.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -174,58 +175,73 @@ START_TEST(takes_turns_among_busy_peers)
 
 /* ---- Multicast ------------------------------------------------------------------------------- */
 
-static int heard[MAX_NODES];
+static struct member {
+    struct multicast_listener listener;
+    struct transport *transport;
+    struct multicast_group *group;
+    int heard;
+} members[MEMBERS];
 
-static bool hear(void *owner, peer_id from, const struct header *header, const void *payload,
-                 size_t bytes)
+static void hear(struct multicast_listener *listener, const struct header *header,
+                 const void *payload, size_t bytes)
 {
-    EXPECT(from == 0 && bytes == header->value);
+    EXPECT_EQUAL(bytes, header->value);
     EXPECT_PATTERN(payload, bytes, header->tag);
-    ++*(int *)owner;
-    return true;
+    ((struct member *)listener)->heard++;
 }
 
 /* Repeats it, since it may be lost, until `listener` has heard it. */
-static void shout(struct transport **members, struct multicast_group *group, size_t bytes,
-                  int listener)
+static void shout(size_t bytes, int listener)
 {
     char *payload = pattern_new(bytes + 1, bytes);
-    struct packet packet = {{.tag = bytes, .value = bytes}, payload, bytes, 0, NULL};
-    memset(heard, 0, sizeof heard);
-    for (int repeats = 0; !heard[listener]; repeats++) {
+    for (int i = 0; i < MEMBERS; i++) members[i].heard = 0;
+    for (int repeats = 0; !members[listener].heard; repeats++) {
         EXPECT(repeats < 100);
-        EXPECT_OK(members[0]->ops->multicast(group, &packet));
+        members->transport->ops->multicast(
+            members->group, &(struct header){.tag = bytes, .value = bytes}, payload, bytes);
         for (int64_t end = clock_now() + 50 * MILLISECOND; clock_now() < end;)
-            for (int i = 0; i < MEMBERS; i++) members[i]->ops->progress(members[i]);
+            for (int i = 0; i < MEMBERS; i++)
+                members[i].transport->ops->progress(members[i].transport);
     }
     free(payload);
 }
 
-START_TEST(multicast_reaches_the_other_members_only)
+/* As another job's would be, were its address and queue key the same by chance. */
+static void shout_as_a_stranger(void)
+{
+    struct endpoint *endpoint = (struct endpoint *)members->transport;
+    endpoint->multicast_mark++;
+    members->transport->ops->multicast(members->group, &(struct header){0}, "nonsense", 8);
+    endpoint->multicast_mark--;
+}
+
+/* The first member only sends, and the last is in another group. */
+START_TEST(multicast_reaches_the_listeners_only)
 {
     struct settings settings;
-    struct transport *members[MEMBERS];
-    struct multicast_group *groups[MEMBERS];
     EXPECT_OK(settings_load(NULL, &settings));
+    struct transport_params params = {.name = transport_name,
+                                      .settings = &settings,
+                                      .secret = JOB_SECRET,
+                                      .job_size = MEMBERS,
+                                      .host_size = 1};
     for (int i = 0; i < MEMBERS; i++) {
-        struct transport_params params = {.name = transport_name,
-                                          .settings = &settings,
-                                          .up.deliver = hear,
-                                          .owner = &heard[i],
-                                          .secret = JOB_SECRET,
-                                          .job_size = MEMBERS,
-                                          .host_size = 1};
-        EXPECT_OK(catalog_open(&params, &members[i]));
-        EXPECT_OK(members[i]->ops->join(members[i], i < 3 ? 7 : 8, i, &groups[i]));
+        struct member *member = &members[i];
+        member->listener.hear = hear;
+        EXPECT_OK(catalog_open(&params, &member->transport));
+        EXPECT_OK(member->transport->ops->join(member->transport, i < 3 ? 7 : 8,
+                                               i ? &member->listener : NULL, &member->group));
     }
-    shout(members, groups[0], 0, 1);
-    shout(members, groups[0], TRANSPORT_MULTICAST_MAX, 2);
-    members[2]->ops->leave(groups[2]);
-    shout(members, groups[0], 40, 1);
-    EXPECT(!heard[0] && !heard[2] && !heard[3]);
+    const struct transport_ops *ops = members->transport->ops;
+    shout_as_a_stranger();
+    shout(0, 1);
+    shout(TRANSPORT_MULTICAST_MAX, 2);
+    ops->leave(members[2].group);
+    shout(40, 1);
+    EXPECT(!members[2].heard && !members[3].heard);
     for (int i = 0; i < MEMBERS; i++) {
-        if (i != 2) members[i]->ops->leave(groups[i]);
-        members[i]->ops->close(members[i]);
+        if (i != 2) ops->leave(members[i].group);
+        ops->close(members[i].transport);
     }
 }
 
@@ -332,8 +348,7 @@ int main(void)
     tcase_add_test(tests, works_or_names_a_tiny_limit);
     tcase_add_test(tests, takes_turns_among_busy_peers);
     if (has_multicast)
-        tcase_add_test(add_case(suite, "multicast", "link"),
-                       multicast_reaches_the_other_members_only);
+        tcase_add_test(add_case(suite, "multicast", "link"), multicast_reaches_the_listeners_only);
     if (has_transfers) {
         tcase_add_test(tests, keeps_the_link_after_a_bad_transfer);
         tcase_add_test(tests, loses_only_the_peer_whose_key_was_revoked);

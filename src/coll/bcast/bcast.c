@@ -1,12 +1,12 @@
 /* The root reaches a leader on each other host, and each leader its host. */
+#include "coll/bcast/multicast.h"
 #include "coll/run.h"
 
 static void cross_hosts(struct run *run)
 {
     const struct call *call = &run->call;
     struct team leaders = team_of_leaders(call->comm, call->root);
-    if (leaders.place >= 0)
-        team_broadcast(run, leaders, leaders.root_place, call->recv, call->bytes);
+    if (leaders.place >= 0) multicast_broadcast(run, leaders);
 }
 
 static void reach_host(struct run *run)

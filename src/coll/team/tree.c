@@ -87,6 +87,12 @@ void team_broadcast(struct run *run, struct team team, int root, void *data, siz
     run->move = relay_segments;
 }
 
+void team_pass_on(struct run *run, void *data)
+{
+    run->tree.data = data;
+    for_each_child(run, send_segment);
+}
+
 /* ---- Gathering and scattering ---------------------------------------------------------------- */
 
 static struct tree tree_of_blocks(const struct run *run, const struct team *team, const void *data,

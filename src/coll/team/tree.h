@@ -24,6 +24,9 @@ struct subtree {
 
 void team_broadcast(struct run *run, struct team team, int root, void *data, size_t bytes);
 
+/* In place of that movement, for one segment: sends `data` to the children now. */
+void team_pass_on(struct run *run, void *data);
+
 /* These serve a team of leaders that has a root, with a block for each rank. A leader holds those
  * of its subtree's hosts, host by host, in `data`. */
 struct subtree team_subtree(const struct run *run, const struct team *team, size_t bytes_each);

@@ -32,6 +32,7 @@ libsinew_verbs_la_SOURCES = \
     src/transport/verbs/session.c \
     src/transport/verbs/session.h \
     src/transport/verbs/ud.c \
+    src/util/hmac.c \
     src/util/pool.c
 libsinew_verbs_la_CFLAGS = $(AM_CFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS)
 libsinew_verbs_la_LDFLAGS = $(MODULE_FLAGS)

@@ -83,6 +83,7 @@ struct endpoint {
     struct receives receives;
     struct sessions *sessions; /* NULL without a datagram queue pair */
     struct list groups;        /* for multicast */
+    uint64_t multicast_mark;
     struct list halted_queues;
     struct list held_batches;
     struct list sent_batches;

@@ -3,16 +3,21 @@
 #include "transport/verbs/cm.h"
 #include "transport/verbs/session.h"
 #include "util/error.h"
+#include "util/hash.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-enum { MULTICAST_QP_NUMBER = 0xffffff };
+enum {
+    MULTICAST_QP_NUMBER = 0xffffff,
+    /* Each takes a descriptor, and an entry in the switches' tables, which all jobs share. */
+    GROUPS_MAX = 16,
+};
 
 struct announcement {
-    uint64_t mark; /* the secret inverted, which tells it from a greeting */
+    uint64_t mark; /* tells it from a greeting, and from another job's */
     uint64_t name; /* groups may share an address */
-    struct record record;
+    struct header header;
 };
 
 _Static_assert(sizeof(struct announcement) + TRANSPORT_MULTICAST_MAX <= KIB, "it fits in an MTU");
@@ -21,18 +26,23 @@ struct multicast_group {
     struct list item;
     struct endpoint *endpoint;
     uint64_t name;
-    peer_id self;
+    struct multicast_listener *listener;
     struct rdma_cm_id *id; /* the membership lasts as long as this */
     union ibv_gid gid;
     uint16_t lid;
     struct ibv_ah *route;
 };
 
+static struct multicast_group *group_at(struct list *item)
+{
+    return container_of(item, struct multicast_group, item);
+}
+
 /* In the range that each family leaves to a site: 239.192.0.0/14 or ff15::/16. */
 static struct sockaddr_storage address_of(const struct multicast_group *group)
 {
     struct sockaddr_storage address = {.ss_family = group->id->route.addr.src_addr.sa_family};
-    uint32_t bits = (group->endpoint->params.secret ^ group->name) * 0x9e3779b97f4a7c15 >> 32;
+    uint32_t bits = (uint32_t)hash_add(group->endpoint->multicast_mark, group->name);
     struct in6_addr *v6 = &((struct sockaddr_in6 *)&address)->sin6_addr;
     if (address.ss_family == AF_INET)
         ((struct sockaddr_in *)&address)->sin_addr.s_addr = htonl(0xefc00000 | bits >> 14);
@@ -41,13 +51,14 @@ static struct sockaddr_storage address_of(const struct multicast_group *group)
     return address;
 }
 
-static bool shares_attachment(const struct multicast_group *group)
+/* For a group that is not on the endpoint's list. */
+static bool needs_own_attachment(const struct multicast_group *group)
 {
     list_for_each (item, &group->endpoint->groups)
-        if (!memcmp(&container_of(item, struct multicast_group, item)->gid, &group->gid,
-                    sizeof group->gid))
-            return true;
-    return false;
+        if (group_at(item)->listener &&
+            !memcmp(&group_at(item)->gid, &group->gid, sizeof group->gid))
+            return false;
+    return group->listener;
 }
 
 static int enter(struct multicast_group *group)
@@ -67,30 +78,41 @@ static int enter(struct multicast_group *group)
     struct port_address destination = {.lid = group->lid, .needs_grh = true};
     memcpy(destination.gid, &group->gid, sizeof destination.gid);
     result = rail_route(rail, &destination, &group->route);
-    if (result != SINEW_OK || shares_attachment(group)) return result;
+    if (result != SINEW_OK || !needs_own_attachment(group)) return result;
     errno = ibv_attach_mcast(group->endpoint->sessions->queue.qp, &group->gid, group->lid);
     return errno ? rail_fail(rail, "listen to a multicast group") : SINEW_OK;
 }
 
+/* Destroying the id would leave the group too, but librdmacm would leak its record of it. */
 static void discard(struct multicast_group *group)
 {
-    if (group->id) rdma_destroy_id(group->id);
+    if (group->id) {
+        struct sockaddr_storage address = address_of(group);
+        if (group->id->event) rdma_ack_cm_event(group->id->event); /* leaving waits for that */
+        group->id->event = NULL;
+        rdma_leave_multicast(group->id, (struct sockaddr *)&address);
+        rdma_destroy_id(group->id);
+    }
     free(group);
 }
 
-int multicast_join(struct transport *transport, uint64_t name, peer_id self,
+int multicast_join(struct transport *transport, uint64_t name, struct multicast_listener *listener,
                    struct multicast_group **joined)
 {
+    struct endpoint *endpoint = (struct endpoint *)transport;
+    int count = 0;
+    list_for_each (item, &endpoint->groups) count++;
+    if (count == GROUPS_MAX)
+        return fail(SINEW_ERR_UNSUPPORTED, "a context joins %d multicast groups at most", count);
     struct multicast_group *group = malloc(sizeof *group);
     if (!group) return fail_memory("a multicast group");
-    *group = (struct multicast_group){
-        .endpoint = (struct endpoint *)transport, .name = name, .self = self};
+    *group = (struct multicast_group){.endpoint = endpoint, .name = name, .listener = listener};
     int result = enter(group);
     if (result != SINEW_OK) {
         discard(group);
         return result;
     }
-    list_append(&group->endpoint->groups, &group->item);
+    list_append(&endpoint->groups, &group->item);
     *joined = group;
     return SINEW_OK;
 }
@@ -98,44 +120,32 @@ int multicast_join(struct transport *transport, uint64_t name, peer_id self,
 void multicast_leave(struct multicast_group *group)
 {
     list_remove(&group->item);
-    if (!shares_attachment(group))
+    if (needs_own_attachment(group))
         ibv_detach_mcast(group->endpoint->sessions->queue.qp, &group->gid, group->lid);
     discard(group);
 }
 
-int multicast_send(struct multicast_group *group, const struct packet *packet)
+void multicast_send(struct multicast_group *group, const struct header *header, const void *payload,
+                    size_t bytes)
 {
-    if (packet->bytes > TRANSPORT_MULTICAST_MAX)
-        return fail(SINEW_ERR_ARGUMENT, "%zu bytes are too many to multicast", packet->bytes);
-    struct announcement announcement = {~group->endpoint->params.secret,
-                                        group->name,
-                                        {packet->header, group->self, (uint32_t)packet->bytes}};
     struct sessions *sessions = group->endpoint->sessions;
-    if (sessions->queue.why)
-        return fail(SINEW_ERR_TRANSPORT, "cannot multicast: %s", sessions->queue.why);
+    struct announcement announcement = {group->endpoint->multicast_mark, group->name, *header};
     struct session destination = {.route = group->route, .remote_qp_number = MULTICAST_QP_NUMBER};
-    return session_send(sessions, &destination, &announcement, sizeof announcement, packet->payload,
-                        packet->bytes)
-               ? TRANSPORT_DONE
-               : TRANSPORT_RETRY;
+    session_send(sessions, &destination, &announcement, sizeof announcement, payload, bytes);
 }
 
 void receive_datagram(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data)
 {
     const struct announcement *announcement = (const struct announcement *)data;
     if (arrival->byte_len < GRH_BYTES + sizeof *announcement ||
-        announcement->mark != ~endpoint->params.secret) {
+        announcement->mark != endpoint->multicast_mark) {
         sessions_receive(endpoint->sessions, arrival, data);
         return;
     }
-    const struct record *record = &announcement->record;
     list_for_each (item, &endpoint->groups) {
-        const struct multicast_group *group = container_of(item, struct multicast_group, item);
-        if (group->name != announcement->name) continue;
-        /* The sender is a member too, and so gets its own. */
-        if (record->from != group->self)
-            endpoint_deliver(endpoint, record->from, (const char *)record,
-                             arrival->byte_len - GRH_BYTES - offsetof(struct announcement, record));
-        return;
+        struct multicast_listener *listener = group_at(item)->listener;
+        if (listener && group_at(item)->name == announcement->name)
+            listener->hear(listener, &announcement->header, announcement + 1,
+                           arrival->byte_len - GRH_BYTES - sizeof *announcement);
     }
 }

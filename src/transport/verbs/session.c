@@ -1,6 +1,7 @@
 #include "transport/verbs/session.h"
 
 #include "util/error.h"
+#include "util/hmac.h"
 
 #include <errno.h>
 #include <search.h>
@@ -67,12 +68,23 @@ static int make_ready(struct sessions *sessions)
     return error ? error : ibv_modify_qp(qp, &wanted, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
+/* For what multicast shows to any host that listens, which must not learn the secret from it. */
+static uint64_t derive(uint64_t secret, const char *purpose)
+{
+    uint64_t derived = 0;
+    struct hmac digest = hmac_of(&secret, sizeof secret, purpose, strlen(purpose));
+    memcpy(&derived, digest.bytes, sizeof derived);
+    return derived;
+}
+
 int sessions_open(struct sessions *sessions, const struct session_ops *ops,
                   struct endpoint *endpoint, uint32_t depth)
 {
     endpoint->sessions = sessions;
     sessions->ops = ops;
-    sessions->key = endpoint->params.secret & INT32_MAX; /* the top bit is privileged */
+    /* The key's top bit is privileged. */
+    sessions->key = derive(endpoint->params.secret, "queue key") & INT32_MAX;
+    endpoint->multicast_mark = derive(endpoint->params.secret, "multicast");
     list_init(&sessions->all);
     list_init(&sessions->calling);
     int result =
