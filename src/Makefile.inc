@@ -48,6 +48,8 @@ libinternal_la_SOURCES += \
     src/coll/host/exchange.h \
     src/coll/host/fold.c \
     src/coll/host/fold.h \
+    src/coll/host/lane.c \
+    src/coll/host/lane.h \
     src/coll/host/lease.c \
     src/coll/host/lease.h \
     src/coll/host/trade.c \

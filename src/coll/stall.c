@@ -20,11 +20,8 @@ const struct collective *stall_running(const sinew_request *request)
 static void add_late_neighbours(const struct board *board, struct suspects *suspects)
 {
     if (board->state != BOARD_READY) return;
-    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
-        uint32_t stamp = atomic_load(&lane->in[board->round % 2].stamp);
-        if ((stamp & -STAMP_ROUND) != board->round * STAMP_ROUND)
-            suspects_add(suspects, lane->peer->id);
-    }
+    for (int i = 0; i < board->open_count; i++)
+        if (!lane_stamp(board->open[i])) suspects_add(suspects, board->open[i]->peer->id);
 }
 
 /* A rank waits for one post at a time, but in some collectives it will need one from each. */

@@ -101,12 +101,12 @@ static void nap(struct context *context, struct idle_spell *spell, int64_t short
     struct idleness *idleness = &context->idleness;
     struct transport *shm = context->shm.transport;
     /* Tasks poll shared memory themselves, so they get one more turn after its arming. */
-    if (shm && !spell->armed && !list_empty(&context->tasks)) {
-        spell->armed = shm->ops->arm(shm);
-        if (!spell->armed) yield(context);
+    if (shm && !spell->is_ready_to_nap && !list_empty(&context->tasks)) {
+        spell->is_ready_to_nap = shm->ops->arm(shm);
+        if (!spell->is_ready_to_nap) yield(context);
         return;
     }
-    spell->armed = false;
+    spell->is_ready_to_nap = false;
     struct pollfd watches[1 + IDLE_WATCHES] = {{.fd = idleness->alarm, .events = POLLIN}};
     int64_t longest = idle_arm(context, watches + 1);
     if (!longest || idleness->roused) {
@@ -140,11 +140,11 @@ static void read_clock(struct idle_spell *spell)
 static void doze(struct context *context, struct idle_spell *spell)
 {
     struct transport *shm = context->shm.transport;
-    if (!spell->armed) {
-        spell->armed = shm->ops->prepare_to_doze(shm);
+    if (!spell->is_ready_to_doze) {
+        spell->is_ready_to_doze = shm->ops->prepare_to_doze(shm);
         return;
     }
-    spell->armed = false;
+    spell->is_ready_to_doze = false;
     lock_release(&context->lock);
     shm->ops->doze(shm, SHORTEST_CROWDED_NAP);
     lock_acquire(&context->lock);

@@ -14,7 +14,8 @@ struct idle_spell {
     unsigned yields;
     int64_t start;
     int64_t now; /* 0 until it has lasted long enough to need the clock */
-    bool armed;
+    bool is_ready_to_nap;
+    bool is_ready_to_doze;
     bool has_dozed;
 };
 

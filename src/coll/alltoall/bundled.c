@@ -38,7 +38,7 @@ static void begin(struct alltoall *alltoall)
         state->offset = board->arena_offset + (half - board->arena);
         bundles_write_sections(alltoall, (char *)(state->report + 1));
     }
-    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+    board_for_each (lane, board) {
         lane->source = buffer_of(&state->offset, sizeof state->offset);
         state->offsets[lane->local_rank] = 0;
     }
@@ -57,7 +57,7 @@ static bool find_reports(struct alltoall *alltoall)
     struct bundled *state = state_of(&alltoall->collective);
     const struct board *board = board_of(&alltoall->collective);
     if (!host_exchange_step(&alltoall->host)) return false;
-    for (const struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+    board_for_each (lane, board) {
         size_t offset = state->offsets[lane->local_rank];
         state->reports[lane->local_rank] = offset ? (const void *)(lane->segment + offset) : NULL;
     }

@@ -38,8 +38,7 @@ static bool await_sizes_on_board(struct alltoall *alltoall)
 static bool begin_on_board(struct alltoall *alltoall)
 {
     struct board *board = board_of(alltoall);
-    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
-        blocks_get(&alltoall->send, lane->rank, &lane->source);
+    board_for_each (lane, board) blocks_get(&alltoall->send, lane->rank, &lane->source);
     host_exchange_begin(&alltoall->host, &alltoall->collective, place_any_block);
     if (!alltoall->inbox) manifest_copy_own_block(alltoall);
     alltoall->stage = alltoall->inbox ? await_sizes_on_board : exchange_on_board;
@@ -79,7 +78,7 @@ static bool relay(struct alltoall *alltoall)
     direct_step(alltoall);
     if (alltoall->uses_board) {
         struct board *board = board_of(alltoall);
-        for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
+        board_for_each (lane, board) {
             blocks_get(&alltoall->send, lane->rank, &lane->source);
             if (!workspace->correspondents[lane->rank].goes_direct)
                 lane->source = buffer_of(NULL, 0);

@@ -5,26 +5,25 @@
 #include "util/error.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-/* A round should stay in cache between its two copies, yet give each lane enough to repay a cell.
- */
-#define ROUND_BYTES (256 * KIB)
-#define LANE_BYTES (16 * KIB)
+/* A rank's slots should stay in its cache, yet each hold enough to repay a turn. */
+#define ALL_SLOTS_BYTES (512 * KIB)
+#define SLOT_BYTES_WANTED (32 * KIB)
+#define SLOT_BYTES_MIN ((size_t)CELL_BYTES)
 #define HALF_MAX (1024 * MIB) /* offsets in it take 32 bits */
-#define LANE_BYTES_MIN (4 * (size_t)CACHE_LINE)
 
 int board_create(sinew_comm *comm)
 {
     const struct placement *placement = &comm->collectives->placement;
     int count = placement->local_size - 1;
-    struct board *board =
-        calloc(1, sizeof *board + count * (sizeof(struct lane) + sizeof(struct lane *)));
+    size_t each = sizeof(struct lane) + sizeof(struct lane *) + sizeof(struct board_part);
+    struct board *board = calloc(1, sizeof *board + count * each);
     if (!board) return fail_memory("a communicator");
     board->state = comm->size > 1 ? BOARD_NEW : BOARD_READY;
     board->shm = comm->context->shm.transport;
     board->lane_count = count;
-    board->unread = (struct lane **)(board->lanes + count);
+    board->open = (struct lane **)(board->lanes + count);
+    board->parts = (struct board_part *)(board->open + count);
     for (int i = 0; i < count; i++) {
         struct lane *lane = &board->lanes[i];
         lane->local_rank = ring_step(placement->local_rank, i + 1, placement->local_size);
@@ -38,9 +37,10 @@ void board_detach(sinew_comm *comm)
 {
     struct board *board = comm->collectives->board;
     if (board->lease) lease_end(board->lease);
-    for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++)
-        if (lane->cells_offset)
-            lease_release(comm->context->peers[comm_member(comm, lane->rank)], lane->cells_offset);
+    for (int i = 0; i < board->lane_count; i++)
+        if (board->parts[i].cells)
+            lease_release(comm->context->peers[comm_member(comm, board->lanes[i].rank)],
+                          board->parts[i].cells);
 }
 
 void board_destroy(sinew_comm *comm)
@@ -52,49 +52,66 @@ void board_destroy(sinew_comm *comm)
 
 static size_t cells_bytes(const struct board *board)
 {
-    return 2 * sizeof(struct board_cell) * board->lane_count;
+    return sizeof(struct cell) * board->lane_count;
 }
 
 char *board_annex(const struct board *board, const struct lane *lane)
 {
-    char *cells = lane ? (char *)lane->segment + lane->cells_offset
-                       : board->shm->segment + board->cells_offset;
+    char *cells = lane ? lane->segment + board->parts[lane - board->lanes].cells
+                       : board->shm->segment + board->own_part.cells;
     return cells + cells_bytes(board);
 }
 
+/* An odd number of cells' worth, so that the slots begin in different sets of a cache. */
+static size_t choose_slot_bytes(size_t room, int count)
+{
+    size_t bytes = max_size(ALL_SLOTS_BYTES / count, SLOT_BYTES_WANTED);
+    size_t cells = min_size(bytes / CELL_BYTES + 1, room / count / CELL_BYTES);
+    return (cells - (cells && cells % 2 == 0)) * CELL_BYTES;
+}
+
+/* Without room, it leaves the board with no arena. */
 static void claim_memory(struct board *board, const sinew_comm *comm)
 {
-    size_t half =
-        min_size(comm->context->settings.arena_size / 2, HALF_MAX) / CACHE_LINE * CACHE_LINE;
-    board->round_bytes = min_size(half, max_size(ROUND_BYTES, board->lane_count * LANE_BYTES));
-    /* Only bundles for other hosts use more than a round's worth. */
-    board->half_bytes = comm->collectives->placement.host_count > 1 ? half : board->round_bytes;
-    if (!board->lane_count) {
-        board->arena = half ? aligned_alloc(CACHE_LINE, 2 * half) : NULL;
+    size_t room = comm->context->settings.arena_size;
+    int count = board->lane_count;
+    bool has_bundles = comm->collectives->placement.host_count > 1;
+    size_t slot_bytes = count ? choose_slot_bytes(has_bundles ? room / 4 : room, count) : 0;
+    size_t slots_bytes = count * slot_bytes;
+    if (count && slot_bytes < SLOT_BYTES_MIN) return;
+    if (has_bundles)
+        board->half_bytes = min_size((room - slots_bytes) / 2, HALF_MAX) / CACHE_LINE * CACHE_LINE;
+    if (!count) {
+        board->arena = board->half_bytes ? aligned_alloc(CACHE_LINE, 2 * board->half_bytes) : NULL;
         return;
     }
+
+    size_t head_bytes = cells_bytes(board) + board->annex_bytes;
     size_t offset = 0;
-    if (half >= board->lane_count * LANE_BYTES_MIN)
-        board->lease = lease_take(
-            comm, cells_bytes(board) + board->annex_bytes + 2 * board->half_bytes, &offset);
+    board->lease = lease_take(comm, head_bytes + slots_bytes + 2 * board->half_bytes, &offset);
     if (!board->lease) return;
     memset(board->shm->segment + offset, 0, cells_bytes(board) + board->annex_zeroed);
-    board->cells_offset = offset;
-    board->arena_offset = offset + cells_bytes(board) + board->annex_bytes;
+    board->own_part = (struct board_part){offset, offset + head_bytes, slot_bytes};
+    board->arena_offset = offset + head_bytes + slots_bytes;
     board->arena = board->shm->segment + board->arena_offset;
-    long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
-    board->lend_from = cache > 0 ? 2 * (size_t)cache / (board->lane_count + 1) : SIZE_MAX;
+}
+
+static struct tray tray_of(char *segment, const struct board_part *part, int index)
+{
+    return (struct tray){(struct cell *)(segment + part->cells) + index,
+                         segment + part->slots + index * part->slot_bytes};
 }
 
 static bool connect_lane(struct board *board, int index, sinew_comm *comm)
 {
     struct lane *lane = &board->lanes[index];
+    const struct board_part *part = &board->parts[index];
     lane->peer = comm->context->peers[comm_member(comm, lane->rank)];
-    if (!board->cells_offset || !lane->cells_offset) return false;
+    if (!board->own_part.cells || !part->cells) return false;
     lane->segment = board->shm->ops->map(lane->peer->link);
-    lane->out = (struct board_cell *)(board->shm->segment + board->cells_offset) + 2L * index;
-    lane->in = (const struct board_cell *)(lane->segment + lane->cells_offset) +
-               2L * (board->lane_count - 1 - index);
+    lane->in = tray_of(board->shm->segment, &board->own_part, index);
+    lane->out = tray_of(lane->segment, part, board->lane_count - 1 - index);
+    lane->slot_bytes = min_size(board->own_part.slot_bytes, part->slot_bytes);
     return true;
 }
 
@@ -106,11 +123,12 @@ bool board_set_up(struct collective *collective)
         board->state = BOARD_SETTING_UP;
         board->setup.collective = collective;
         claim_memory(board, comm);
-        for (struct lane *lane = board->lanes; lane < board->lanes + board->lane_count; lane++) {
-            flight_receive(&board->setup, CHANNEL_BOARD, lane->rank, &lane->cells_offset,
-                           sizeof lane->cells_offset);
-            flight_send(&board->setup, CHANNEL_BOARD, lane->rank, &board->cells_offset,
-                        sizeof board->cells_offset);
+        for (int i = 0; i < board->lane_count; i++) {
+            int rank = board->lanes[i].rank;
+            flight_receive(&board->setup, CHANNEL_BOARD, rank, &board->parts[i],
+                           sizeof(struct board_part));
+            flight_send(&board->setup, CHANNEL_BOARD, rank, &board->own_part,
+                        sizeof(struct board_part));
         }
     }
     if (!flight_has_landed(&board->setup)) return false;

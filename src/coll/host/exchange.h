@@ -1,5 +1,5 @@
-/* An all-to-all among the ranks of one host, through their board. A small block travels in its
- * cell. Others are staged in the arena, over as many rounds as the largest needs. */
+/* An all-to-all among the ranks of one host, through their board. Each lane takes as many turns as
+ * its two blocks need, and at least one. */
 #pragma once
 
 #include "coll/host/board.h"
@@ -10,14 +10,11 @@ typedef bool block_placer(struct collective *collective, struct lane *lane, size
 struct host_exchange {
     struct collective *collective;
     block_placer *place;
-    int unread;
-    int awaited_by; /* how many of the host's first ranks to wake; all, unless lowered */
-    bool is_first_round;
-    bool may_be_last; /* it has written this round, and not yet had to wait */
-    bool goes_on;     /* some rank needs another round */
+    int awaited_by;   /* how many of the host's first ranks to wake; all, unless lowered */
+    bool may_be_last; /* it has begun, and not yet had to wait */
 };
 
-/* Writes the first round, after the caller has set each lane's source. */
+/* Begins each lane's first turn, after the caller has set the sources. */
 void host_exchange_begin(struct host_exchange *exchange, struct collective *collective,
                          block_placer *place);
 

@@ -51,9 +51,15 @@ void leases_close(struct context *context)
     list_for_each (item, &context->leases) destroy(lease_at(item));
 }
 
+/* A neighbour that is lost may still be running, and writing here. */
+static bool has_let_go(const struct peer *reader)
+{
+    return reader->state == PEER_LEFT || reader->is_gone;
+}
+
 static bool is_vacant(struct lease *lease)
 {
-    while (lease->reader_count && lease->readers[lease->reader_count - 1]->state >= PEER_LEFT)
+    while (lease->reader_count && has_let_go(lease->readers[lease->reader_count - 1]))
         lease->reader_count--;
     return !lease->is_held && !lease->reader_count;
 }
