@@ -20,6 +20,8 @@ int inbox_open(sinew_inbox *inbox, const void *send, size_t sent_count, bool is_
     if (result != SINEW_OK) return result;
     if (!inbox_of(inbox)) inbox->reserved[0] = (uintptr_t)calloc(1, sizeof(struct inbox));
     struct inbox *own = inbox_of(inbox);
+    if (own && own->is_filling)
+        return fail(SINEW_ERR_ARGUMENT, "the inbox belongs to an exchange that has not finished");
     if (own) own->comm = NULL;
     if (!own || !resize_for_blocks(&own->route, sent_count)) return fail_memory("an inbox");
 
@@ -33,6 +35,7 @@ int inbox_open(sinew_inbox *inbox, const void *send, size_t sent_count, bool is_
         own->data = own->spare;
         own->spare = in_use;
     }
+    own->is_filling = true;
     return SINEW_OK;
 }
 
@@ -74,6 +77,7 @@ void inbox_lay_out(sinew_inbox *inbox, struct collective *collective, size_t cou
 
 void inbox_close(sinew_inbox *inbox, const struct collective *collective)
 {
+    inbox_of(inbox)->is_filling = false;
     inbox_of(inbox)->sequence = collective->sequence;
     if (collective_has_failed(collective))
         inbox->bytes = inbox->count = 0;

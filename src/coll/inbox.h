@@ -20,6 +20,7 @@ struct inbox {
     struct scratch route;
     struct sent_blocks sent;
     bool avoids_storage;
+    bool is_filling;        /* its exchange is under way */
     const sinew_comm *comm; /* of a finished exchange that succeeded, */
     uint64_t sequence;      /* and its number there */
 };
@@ -30,7 +31,7 @@ static inline struct inbox *inbox_of(const sinew_inbox *inbox)
 }
 
 /* Checks the inbox and makes room for the `sent_count` blocks of its route, for the caller to fill.
- * The results of the exchange before stay as they are. */
+ * The results of the exchange before stay as they are. inbox_posted() must follow. */
 int inbox_open(sinew_inbox *inbox, const void *send, size_t sent_count, bool is_sparse);
 
 /* Ends those results, and makes room for `count` sizes and sources. */
@@ -52,6 +53,13 @@ void inbox_lay_out(sinew_inbox *inbox, struct collective *collective, size_t cou
 static inline struct blocks inbox_blocks(const sinew_inbox *inbox)
 {
     return (struct blocks){.base = inbox->data, .bytes = inbox->sizes, .offsets = inbox->offsets};
+}
+
+/* Takes the result of posting the exchange, and returns it. */
+static inline int inbox_posted(sinew_inbox *inbox, int result)
+{
+    if (unlikely(result != SINEW_OK)) inbox_of(inbox)->is_filling = false;
+    return result;
 }
 
 /* At the end of the exchange. One that failed leaves the inbox empty. */

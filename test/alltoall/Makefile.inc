@@ -8,6 +8,7 @@ test_alltoall_alltoall_SOURCES = \
     test/alltoall/forms.h \
     test/alltoall/inbox.c \
     test/alltoall/known.c \
+    test/alltoall/loans.c \
     test/alltoall/main.c \
     test/alltoall/matrix.c \
     test/alltoall/matrix.h \

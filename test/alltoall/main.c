@@ -11,6 +11,7 @@ static const struct job jobs[] = {
     {"alone", "a", .checks = "algorithms background", OWN_CONTEXTS},
     {"seven", "aaaaaaa", .checks = "algorithms background", OWN_CONTEXTS},
     {"mistakes", "aaa", .checks = "mistakes"},
+    {"loans", "aaa", .checks = "loans"},
     {"absence", "aaaaa", .checks = "absence", OWN_CONTEXTS},
 
     {"network-quick", "aab", .checks = "defaults async", .tags = "quick", OWN_CONTEXTS},

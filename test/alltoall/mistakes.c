@@ -50,6 +50,23 @@ ON_RANKS(refuses_bad_exchanges)
     sinew_inbox_free(NULL);
 }
 
+/* Rank 0's exchange cannot finish before it lets the others begin. */
+ON_RANKS(refuses_an_inbox_that_is_being_filled)
+{
+    sinew_inbox inbox = {0};
+    sinew_request *request = NULL;
+    if (rank > 0) EXPECT_OK(sinew_recv(world, 0, 0, NULL, 0, NULL, NULL));
+    EXPECT_OK(sinew_exchange(world, data, EACH(8), NULL, &inbox, &request));
+    if (rank == 0) {
+        REFUSED(sinew_exchange(world, data, EACH(4), NULL, &inbox, NULL), "not finished");
+        REFUSED(sinew_exchange_sparse(world, 0, NULL, NULL, NULL, NULL, &inbox, NULL), "inbox");
+        for (int r = 1; r < ranks; r++) EXPECT_OK(sinew_send(world, r, 0, NULL, 0, NULL));
+    }
+    EXPECT_OK(sinew_wait(&request, SINEW_FOREVER));
+    EXPECT_EQUAL(inbox.bytes, 8 * ranks);
+    sinew_inbox_free(&inbox);
+}
+
 ON_RANKS(refuses_bad_replies)
 {
     sinew_inbox inbox = {0};

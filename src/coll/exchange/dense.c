@@ -19,7 +19,7 @@ int sinew_exchange(sinew_comm *comm, const void *send, const size_t *send_bytes,
     if (result != SINEW_OK) return result;
     blocks_spell_out(&alltoall.send, comm->size, inbox_of(inbox)->sent.bytes, true);
     result = inbox_clear(inbox, comm->size);
-    if (result != SINEW_OK) return result;
+    if (result != SINEW_OK) return inbox_posted(inbox, result);
     for (int rank = 0; rank < comm->size; rank++) inbox_sources(inbox)[rank] = rank;
-    return alltoall_post(&alltoall, request);
+    return inbox_posted(inbox, alltoall_post(&alltoall, request));
 }

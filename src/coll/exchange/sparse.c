@@ -325,9 +325,10 @@ int sinew_exchange_sparse(sinew_comm *comm, size_t count, const int *to, const v
     struct blocks blocks = {.base = (char *)send, .bytes = send_bytes, .offsets = send_offsets};
     int result = check_blocks(comm, count, to, &blocks);
     if (result == SINEW_OK) result = inbox_open(inbox, send, count, true);
-    if (result == SINEW_OK) result = record_route(&inbox_of(inbox)->sent, to, &blocks);
     if (result != SINEW_OK) return result;
+    result = record_route(&inbox_of(inbox)->sent, to, &blocks);
     struct sparse state = {collective_of(comm, step, COLLECTIVE_EXCHANGE_SPARSE), .inbox = inbox,
                            .send = send};
-    return collective_post(&state.collective, sizeof state, request);
+    if (result == SINEW_OK) result = collective_post(&state.collective, sizeof state, request);
+    return inbox_posted(inbox, result);
 }
