@@ -251,8 +251,6 @@ libinternal_la_SOURCES += \
     src/transport/shm/layout.h \
     src/transport/shm/reader.c \
     src/transport/shm/reader.h \
-    src/transport/shm/remote.c \
-    src/transport/shm/remote.h \
     src/transport/shm/segment.c \
     src/transport/shm/segment.h \
     src/transport/shm/shm.c \

@@ -220,8 +220,6 @@ struct transport_ops {
      * caller then checks what it waits for, and calls the second without the lock. */
     bool (*prepare_to_doze)(struct transport *transport);
     void (*doze)(struct transport *transport, int64_t nanoseconds);
-    /* Copies from an address in the peer's process. False if the kernel refuses. */
-    bool (*read_private)(struct link *link, void *to, uint64_t from, size_t bytes);
 
     /* With `share`: zeroed blocks of any size, mapped one by one. A block's `place` is never 0 and
      * never used again. The caller unmaps; freeing takes the pages from every mapping. */

@@ -62,8 +62,8 @@ static enum outcome work_or_explain(int steps, const char *remedy)
 
 static int live_in_a_sandbox(void)
 {
-    static const long calls[] = {SYS_process_vm_readv, SYS_membarrier, SYS_userfaultfd,
-                                 SYS_sched_setaffinity, SYS_pidfd_open};
+    static const long calls[] = {SYS_membarrier, SYS_userfaultfd, SYS_sched_setaffinity,
+                                 SYS_pidfd_open};
     for (size_t i = 0; rank == 1 && i < COUNT_OF(calls); i++) deny(calls[i], EPERM);
     return work_or_explain(100, "nothing");
 }
@@ -71,56 +71,6 @@ static int live_in_a_sandbox(void)
 ON_RANKS(does_without_the_calls_that_sandboxes_refuse)
 {
     EXPECT_EQUAL(live(live_in_a_sandbox), WORKED);
-}
-
-static int refused_reads;
-
-EXPORTED ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
-                                  const struct iovec *rvec, unsigned long riovcnt,
-                                  unsigned long flags)
-{
-    ssize_t bytes = syscall(SYS_process_vm_readv, pid, lvec, liovcnt, rvec, riovcnt, flags);
-    refused_reads += bytes < 0;
-    return bytes;
-}
-
-long __sysconf(int name); /* NOLINT(*reserved-identifier,cert-*,*redundant-declaration) */
-
-/* A small cache, so that small blocks overflow it. */
-EXPORTED long sysconf(int name)
-{
-    return name == _SC_LEVEL3_CACHE_SIZE ? (long)MIB : __sysconf(name);
-}
-
-/* Ranks lend blocks through the kernel when they share a core and overflow its cache. */
-static int lend_to_a_rank_that_cannot_read(void)
-{
-    if (rank == 1) deny(SYS_process_vm_readv, EPERM);
-    world = world_open(NULL);
-    crowd_onto_one_core();
-    size_t bytes = 4 * MIB;
-    char *send = allocate(ranks * bytes), *recv = allocate(ranks * bytes);
-    /* One more round follows the refusal, which the lenders must remember. */
-    for (int round = 0, refused = 0; refused < 2; round++) {
-        for (int to = 0; to < ranks; to++)
-            pattern_fill(send + to * bytes, bytes, round + 2 * (rank * ranks + to));
-        for (int i = 0; i < 200; i++) EXPECT_OK(sinew_barrier(world, NULL));
-        EXPECT_OK(sinew_alltoall(world, send, recv, bytes, NULL));
-        for (int from = 0; from < ranks; from++)
-            EXPECT_PATTERN(recv + from * bytes, bytes, round + 2 * (from * ranks + rank));
-        refused += refused_reads > 0;
-        EXPECT_OK(sinew_bcast(world, &refused, sizeof refused, 1, NULL));
-    }
-    EXPECT(refused_reads < ranks);
-    EXPECT_OK(sinew_finalize(world));
-    free(send);
-    free(recv);
-    return WORKED;
-}
-
-ON_RANKS(stages_blocks_whose_loan_is_refused)
-{
-    EXPECT_EQUAL(live(lend_to_a_rank_that_cannot_read), WORKED);
 }
 
 static struct {

@@ -12,8 +12,6 @@
 #define SHM_SPARE (16 * MIB)
 #define SHM_SEND 30.0
 #define SHM_RECEIVE 50.0
-#define SYSTEM_CALL 1000.0
-#define KERNEL_COPY_SLOWDOWN 2
 
 /* Lives until the job ends, as do its links, since parcels may be under way when it closes. */
 struct endpoint {
@@ -294,14 +292,6 @@ static void wake_all(struct transport *transport)
     (void)transport;
 }
 
-static bool read_private(struct link *link, void *to, uint64_t from, size_t bytes)
-{
-    (void)link;
-    rank_spend(SYSTEM_CALL + KERNEL_COPY_SLOWDOWN * (double)bytes / sim.machine->copy_rate);
-    memcpy(to, (const void *)from, bytes);
-    return true;
-}
-
 static int allocate_block(struct transport *transport, size_t bytes, uint64_t *place, void **data)
 {
     (void)transport;
@@ -340,7 +330,6 @@ static const struct transport_ops shm_ops = {
     .map = map,
     .wake = ignore_link,
     .wake_all = wake_all,
-    .read_private = read_private,
     .allocate_block = allocate_block,
     .free_block = free_block,
     .map_block = map_block,

@@ -2,7 +2,6 @@
 
 #include "transport/shm/blocks.h"
 #include "transport/shm/reader.h"
-#include "transport/shm/remote.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/sockets.h"
 #include "transport/shm/writer.h"
@@ -54,7 +53,6 @@ static const struct transport_ops shm_ops = {
     .wake_all = writer_wake_all,
     .prepare_to_doze = reader_prepare_to_doze,
     .doze = reader_doze,
-    .read_private = remote_read,
     .allocate_block = blocks_allocate,
     .free_block = blocks_free,
     .map_block = blocks_map,
