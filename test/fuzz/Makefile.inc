@@ -4,7 +4,11 @@ if HAVE_CHECK
 TESTS += test/fuzz/seeded
 check_PROGRAMS += test/fuzz/seeded
 test_fuzz_seeded_SOURCES = \
+    test/fuzz/bundles.c \
+    test/fuzz/lifeline.c \
     test/fuzz/pmi.c \
+    test/fuzz/sanitizer.c \
+    test/fuzz/script.h \
     test/fuzz/seeded.c \
     test/fuzz/settings.c \
     test/fuzz/targets.h \

@@ -10,6 +10,8 @@ static const struct target {
     const char *const *words;
     int inputs;
 } targets[] = {
+    {"bundles", fuzz_bundles, bundles_words, 300},
+    {"lifeline", fuzz_lifeline, lifeline_words, 500},
     {"pmi", fuzz_pmi, pmi_words, 2000},
     {"settings", fuzz_settings, settings_words, 500},
     {"wire", fuzz_wire, wire_words, 150},

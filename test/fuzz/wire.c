@@ -2,6 +2,7 @@
  * the packets between them are altered, dropped, repeated or made up. Nothing may crash, hang or
  * leak, and no byte may change outside the memory that operations were given. */
 #include "core/comm.h"
+#include "fuzz/script.h"
 #include "fuzz/targets.h"
 #include "job/connection.h"
 
@@ -10,11 +11,6 @@
 enum { BUFFER_BYTES = 20000, BUFFERS = 24, STEPS_MAX = 100, GUARD_BYTES = 64, UNTOUCHED = 0xa5 };
 
 const char *const wire_words[] = {NULL};
-
-struct script {
-    const uint8_t *data;
-    size_t left;
-};
 
 struct buffer_slot {
     uint8_t *memory;
@@ -35,29 +31,12 @@ struct end {
     size_t used;
 };
 
-static struct script script;
 static struct end ends[2];
-
-static unsigned take_byte(void)
-{
-    if (!script.left) return 0;
-    script.left--;
-    return *script.data++;
-}
-
-/* Mostly small, as handles and lengths are, and otherwise near a power of two. */
-static uint64_t take_word(void)
-{
-    unsigned first = take_byte();
-    if (first < 160) return first % 4;
-    if (first < 208) return take_byte();
-    return (first % 2 ? UINT64_C(1) << take_byte() % 64 : 0) + first % 6 / 2 - 1;
-}
 
 static size_t take_size(void)
 {
     static const size_t sizes[] = {0, 8, 40, 200, 3000, BUFFER_BYTES / 2};
-    return sizes[take_byte() % COUNT_OF(sizes)];
+    return TAKE_ONE_OF(sizes);
 }
 
 /* ---- Faults ---------------------------------------------------------------------------------- */
@@ -65,14 +44,6 @@ static size_t take_size(void)
 static const struct transport_ops *true_ops;
 static struct transport_ops faulty_ops;
 static unsigned packets_until_fault; /* 0 for never */
-
-static void alter(void *data, size_t bytes)
-{
-    size_t width = (size_t)1 << take_byte() % 4;
-    uint64_t word = take_word();
-    size_t places = bytes / width;
-    if (places) memcpy((char *)data + take_byte() % places * width, &word, width);
-}
 
 static int send_with_faults(struct link *link, struct packet *packet)
 {
@@ -254,7 +225,7 @@ static void *open_end(void *subject)
 static void connect_ends(void)
 {
     static const char *const algorithms[] = {"auto", "linear", "parlogna", "parlinna", "async"};
-    const char *algorithm = algorithms[take_byte() % COUNT_OF(algorithms)];
+    const char *algorithm = TAKE_ONE_OF(algorithms);
     int fds[2];
     PROMISE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, fds) == 0);
     for (int rank = 0; rank < 2; rank++) {
@@ -299,12 +270,4 @@ void fuzz_wire(const uint8_t *data, size_t bytes)
     take_turns(8);
     close_end(&ends[0]);
     close_end(&ends[1]);
-}
-
-/* A forged length may ask for any amount, and the library must cope with being refused. */
-const char *__asan_default_options(void); /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
-EXPORTED const char *
-__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
-{
-    return "allocator_may_return_null=1:max_allocation_size_mb=64";
 }
