@@ -42,6 +42,26 @@ ON_RANKS(takes_null_for_no_bytes)
     EXPECT_OK(sinew_allgather(world, NULL, NULL, 0, NULL));
     EXPECT_OK(sinew_allgather(world, SINEW_IN_PLACE, NULL, 0, NULL));
     EXPECT_OK(sinew_allreduce(world, NULL, NULL, 0, SINEW_FLOAT64, SINEW_SUM, NULL));
+    EXPECT_OK(sinew_reduce(world, NULL, NULL, 0, SINEW_FLOAT64, SINEW_SUM, 0, NULL));
+    EXPECT_OK(sinew_reduce_scatter(world, NULL, NULL, 0, SINEW_FLOAT64, SINEW_SUM, NULL));
+    EXPECT_OK(sinew_scan(world, NULL, NULL, 0, SINEW_FLOAT64, SINEW_SUM, NULL));
+    EXPECT_OK(sinew_exscan(world, NULL, NULL, 0, SINEW_FLOAT64, SINEW_SUM, NULL));
+    EXPECT_OK(sinew_gather(world, NULL, NULL, 0, 0, NULL));
+    EXPECT_OK(sinew_scatter(world, NULL, NULL, 0, 0, NULL));
+    EXPECT_OK(sinew_alltoall(world, NULL, NULL, 0, NULL));
+
+    size_t *none = allocate(ranks * sizeof *none);
+    sinew_inbox inbox = {0};
+    EXPECT_OK(sinew_allgatherv(world, NULL, NULL, none, NULL, NULL));
+    EXPECT_OK(sinew_gatherv(world, NULL, 0, NULL, none, NULL, 0, NULL));
+    EXPECT_OK(sinew_scatterv(world, NULL, none, NULL, NULL, 0, 0, NULL));
+    EXPECT_OK(sinew_reduce_scatterv(world, NULL, NULL, none, SINEW_FLOAT64, SINEW_SUM, NULL));
+    EXPECT_OK(sinew_alltoallv(world, NULL, none, NULL, NULL, none, NULL, NULL));
+    EXPECT_OK(sinew_exchange(world, NULL, none, NULL, &inbox, NULL));
+    EXPECT_OK(sinew_exchange_sparse(world, 0, NULL, NULL, NULL, NULL, &inbox, NULL));
+    EXPECT_OK(sinew_reply(world, &inbox, NULL, NULL, SINEW_FLOAT64, SINEW_REPLACE, NULL));
+    sinew_inbox_free(&inbox);
+    free(none);
 }
 
 ON_RANKS(broadcasts_from_each_root)
