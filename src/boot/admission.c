@@ -13,13 +13,17 @@
 #define GREETING "sinew join 1\n"
 #define ATTEMPT (10 * SECOND)
 #define LONGEST_PAUSE (500 * MILLISECOND)
+#define LONGEST_TURN (30 * SECOND)
+
+enum { SHORT_PAUSE_MS = 50 };
 
 /* Callers beyond the job's own that may wait at once. One more displaces the oldest. */
 enum { STRANGERS_MAX = 64, CLIENTS_EXPECTED = 64 };
 
 /* Rank 0 speaks first, so a rank says nothing to whatever else may have the port. */
 struct challenge {
-    char greeting[16];
+    char greeting[sizeof GREETING];
+    uint16_t torch_port;
     char nonce[16];
 };
 
@@ -113,7 +117,7 @@ static int greet(struct lobby *lobby, int listener)
     if (lobby->count >= (size_t)lobby->absent + STRANGERS_MAX) dismiss_oldest(lobby);
 
     struct visitor *visitor = &lobby->visitors[lobby->count];
-    *visitor = (struct visitor){.challenge.greeting = GREETING};
+    *visitor = (struct visitor){.challenge = {GREETING, lobby->meeting->torch_port}};
     int result = draw(visitor->challenge.nonce, sizeof visitor->challenge.nonce);
     if (result == SINEW_OK &&
         stream_write(fd, &visitor->challenge, sizeof visitor->challenge, &at_once))
@@ -224,14 +228,26 @@ void admission_serve(const struct meeting *meeting, int listener, admission_hand
                           .watches = watches};
     /* Out of descriptors, it waits for some client to go. */
     for (int result = 0; (result = take_turn(&lobby, listener, -1)) != SINEW_ERR_CANCELLED;)
-        if (result != SINEW_OK) poll(NULL, 0, LONGEST_PAUSE / MILLISECOND / 10);
+        if (result != SINEW_OK) poll(NULL, 0, SHORT_PAUSE_MS);
     for (size_t i = 0; i < lobby.count; i++) dismiss(&watches[i]);
+}
+
+/* Another job with the same derived port frees it once its own ranks are in. */
+static int listen_in_turn(const struct meeting *meeting, int *listener)
+{
+    int64_t deadline = clock_now() + (int64_t)min_size(meeting->seconds * SECOND, LONGEST_TURN);
+    for (;; poll(NULL, 0, SHORT_PAUSE_MS)) {
+        int result = stream_listen(&meeting->endpoint, listener);
+        if (result == SINEW_OK || errno != EADDRINUSE || !meeting->torch_port ||
+            clock_now() >= deadline)
+            return result;
+    }
 }
 
 int admission_host(const struct meeting *meeting, int *sockets)
 {
     int listener = -1;
-    if (stream_listen(&meeting->endpoint, &listener) != SINEW_OK)
+    if (listen_in_turn(meeting, &listener) != SINEW_OK)
         return fail(SINEW_ERR_LAUNCHER,
                     "rank 0 cannot listen at %.200s:%s (SINEW_JOIN_ADDRESS): %s",
                     meeting->endpoint.host, meeting->endpoint.port, sinew_last_error());
@@ -263,6 +279,9 @@ static int introduce(const struct meeting *meeting, int fd, const struct patienc
         return fail(SINEW_ERR_LAUNCHER, "no greeting came: %m");
     if (memcmp(challenge.greeting, GREETING, sizeof GREETING) != 0)
         return fail(SINEW_ERR_LAUNCHER, "another program has that port");
+    if (challenge.torch_port && meeting->torch_port && challenge.torch_port != meeting->torch_port)
+        return fail(SINEW_ERR_LAUNCHER, "the job with MASTER_PORT=%d has that port",
+                    challenge.torch_port);
 
     struct hmac answer;
     response.proof = prove(meeting, BY_CALLER, &challenge, &response.claim);

@@ -157,25 +157,26 @@ static int check_alone(void)
     static const struct {
         const char *variable;
         int when_alone;
-        const char *remedy;
+        const char *remedy; /* NULL if many launchers set it */
     } signs[] = {
         {"SLURM_STEP_NUM_TASKS", 1, slurm},
         {"SLURM_PROCID", 0, slurm},
         {"PALS_LOCAL_SIZE", 1, pals},
         {"PALS_RANKID", 0, pals},
-        {"PMI_SIZE", 1, other},
-        {"PMI_RANK", 0, other},
+        {"PMI_SIZE", 1, NULL},
+        {"PMI_RANK", 0, NULL},
         {"OMPI_COMM_WORLD_SIZE", 1, other},
         {"FLUX_JOB_SIZE", 1, other},
-        {"WORLD_SIZE", 1, other},
+        {"WORLD_SIZE", 1, NULL},
     };
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
+        const char *remedy = signs[i].remedy ?: secure_getenv("PALS_RANKID") ? pals : other;
         int value = 0;
         if (pmi_number(secure_getenv(signs[i].variable), &value) && value > signs[i].when_alone)
             return fail(SINEW_ERR_LAUNCHER,
                         "this is one of several tasks (%s=%d), but their launcher offers no way to "
                         "join them: %s (or SINEW_SIZE=1, to run each alone)",
-                        signs[i].variable, value, signs[i].remedy);
+                        signs[i].variable, value, remedy);
     }
     return SINEW_OK;
 }

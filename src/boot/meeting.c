@@ -30,14 +30,16 @@ static int find_number(const char *text, const char *name, const char *torch_nam
                 *text ? name : torch_name, given);
 }
 
-static int find_endpoint(const char *text, struct endpoint *endpoint)
+static int find_endpoint(const char *text, struct meeting *meeting)
 {
+    struct endpoint *endpoint = &meeting->endpoint;
     char derived[SETTING_TEXT_MAX];
     const char *host = secure_getenv("MASTER_ADDR");
     int port = 0;
     if (!*text && host && pmi_number(secure_getenv("MASTER_PORT"), &port)) {
         snprintf(derived, sizeof derived, "%s:%d", host, TORCH_FIRST_PORT + port % TORCH_PORTS);
         text = derived;
+        meeting->torch_port = (uint16_t)port;
     }
     if (endpoint_parse(text, endpoint) && strcmp(endpoint->port, "0") != 0) return SINEW_OK;
     return fail(SINEW_ERR_SETTING,
@@ -56,7 +58,7 @@ int meeting_describe(const struct settings *settings, struct meeting *meeting)
         return fail(SINEW_ERR_SETTING, "there is no rank %d in a job of %d", meeting->rank,
                     meeting->size);
     if (result != SINEW_OK || meeting->size == 1) return result;
-    result = find_endpoint(settings->join_address, &meeting->endpoint);
+    result = find_endpoint(settings->join_address, meeting);
     if (result != SINEW_OK || strlen(meeting->secret) >= SECRET_MIN) return result;
     return fail(SINEW_ERR_SETTING,
                 "joining by address needs SINEW_SECRET: at least %d random characters, the same on "

@@ -10,6 +10,9 @@ struct meeting {
     int rank;
     int size;
     struct endpoint endpoint;
+    /* MASTER_PORT if the endpoint's port derives from it, and else 0. Jobs whose ports coincide by
+     * chance tell each other apart by it, since they may well have one secret. */
+    uint16_t torch_port;
     const char *secret;
     int seconds; /* the longest wait for another rank */
 };

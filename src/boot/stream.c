@@ -108,17 +108,19 @@ static int open_first(const char *host, const char *port,
     int result = fail(SINEW_ERR_LAUNCHER, "%s", gai_strerror(code));
     *fd = -1;
     if (code != 0) return result;
-    int left = 0;
+    int left = 0, error = 0;
     for (const struct addrinfo *at = found; at; at = at->ai_next) left++;
     for (const struct addrinfo *at = found; left > 0 && *fd < 0; at = at->ai_next, left--) {
         int64_t now = clock_now();
         *fd = open_socket(at->ai_family);
         if (*fd >= 0 && attempt(*fd, at, now + (deadline - now) / left)) break;
+        error = errno;
         result = fail(SINEW_ERR_LAUNCHER, "%m");
         if (*fd >= 0) close(*fd);
         *fd = -1;
     }
     freeaddrinfo(found);
+    errno = error;
     return *fd >= 0 ? SINEW_OK : result;
 }
 

@@ -15,8 +15,8 @@ struct endpoint {
 /* Takes HOST:PORT, where an IPv6 address may be in brackets. */
 bool endpoint_parse(const char *text, struct endpoint *endpoint);
 
-/* These two fail with SINEW_ERR_LAUNCHER. Their sockets never block, and end when the other host
- * goes silent. */
+/* These two fail with SINEW_ERR_LAUNCHER, and set errno. Their sockets never block, and end when
+ * the other host goes silent. */
 
 /* Listens on the host's address if that is numeric or "localhost", and otherwise on all: a name may
  * mean something else here than to the others, or nothing yet. */

@@ -9,6 +9,7 @@
 #include <sinew.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SECRET "open sesame, if you please"
@@ -292,6 +293,13 @@ START_TEST(the_secret_is_not_shown)
 }
 END_TEST
 
+static void set_master_port(int number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    setenv("MASTER_PORT", text, true);
+}
+
 /* torchrun under srun: torch has MASTER_PORT, and the outer launcher's variables are stale. */
 START_TEST(torchrun_is_understood)
 {
@@ -303,9 +311,7 @@ START_TEST(torchrun_is_understood)
         if (reserve(&ours) >= 0) listener = reserve(&torchs);
     }
     EXPECT_OK(listen(listener, 1));
-    char text[16];
-    snprintf(text, sizeof text, "%d", torchs);
-    setenv("MASTER_PORT", text, true);
+    set_master_port(torchs);
     setenv("MASTER_ADDR", "localhost", true);
     setenv("WORLD_SIZE", "2", true);
     setenv("RANK", "1", true);
@@ -317,6 +323,35 @@ START_TEST(torchrun_is_understood)
     finish(start(guest), SINEW_OK, "");
     finish(host, SINEW_OK, "");
     EXPECT_EQUAL(poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0), 0);
+}
+END_TEST
+
+/* Their ports differ by 9000, and they have one secret. The second job is a child process, whose
+ * rank 1 calls while the first job is waiting for its own. */
+START_TEST(torchrun_jobs_with_one_port_take_turns)
+{
+    for (port = 22500; reserve(&port) < 0;) port++;
+    setenv("MASTER_ADDR", "localhost", true);
+    int go[2];
+    EXPECT_OK(pipe(go));
+    pid_t child = fork();
+    set_master_port(port + (child ? 7000 : 16000));
+    if (child == 0) {
+        close(go[1]);
+        EXPECT_EQUAL(read(go[0], &(char){0}, 1), 0);
+        struct member *host = start(prepare(0, 2, 0));
+        finish(start(prepare(1, 2, 0)), SINEW_OK, "");
+        finish(host, SINEW_OK, "");
+        _exit(EXIT_SUCCESS);
+    }
+    struct member *host = start(prepare(0, 2, 0));
+    close(call_rank_0());
+    close(go[1]);
+    usleep(100000);
+    finish(start(prepare(1, 2, 0)), SINEW_OK, "");
+    finish(host, SINEW_OK, "");
+    int status = -1;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
 }
 END_TEST
 
@@ -396,6 +431,7 @@ int main(void)
     tcase_add_test(cases, bad_settings_are_named);
     tcase_add_test(cases, the_secret_is_not_shown);
     tcase_add_loop_test(cases, torchrun_is_understood, 0, 2);
+    tcase_add_test(cases, torchrun_jobs_with_one_port_take_turns);
     tcase_add_test(cases, hmac_is_the_standard_one);
     tcase_add_loop_test(cases, the_callers_allgather_joins, 0, 2);
     Suite *suite = suite_create("join");

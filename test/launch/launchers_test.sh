@@ -70,6 +70,9 @@ test_tasks_that_cannot_join_are_an_error() {
     has err 'srun --mpi=pmix'
     PALS_RANKID=1 expect 1 member
     has err PALS_RANKID=1
+    # With Cray's own PMI, and a task on each host.
+    PALS_RANKID=0 PALS_LOCAL_SIZE=1 PMI_RANK=0 PMI_SIZE=4 PMI_CONTROL_PORT=1,2 expect 1 member
+    has err 'mpiexec --pmi=pmix'
     SINEW_SIZE=1 PALS_RANKID=1 expect 0 member
     all_ranks_report 1
 }
