@@ -1,7 +1,6 @@
 #include "mpi/comms.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 struct comm *comm_world;
@@ -25,27 +24,6 @@ static _Thread_local struct dying {
     struct dying *outer;
 } * dying;
 
-int comm_raise(MPI_Comm comm, int code)
-{
-    PMPI_Comm_call_errhandler(comm, code);
-    return code;
-}
-
-int code_of_failure(int result)
-{
-    fprintf(stderr, "sinew: %s\n", sinew_last_error());
-    switch (result) {
-    case SINEW_ERR_ARGUMENT:
-        return MPI_ERR_ARG;
-    case SINEW_ERR_MEMORY:
-        return MPI_ERR_NO_MEM;
-    case SINEW_ERR_MISMATCH:
-        return MPI_ERR_TRUNCATE;
-    default:
-        return MPI_ERR_OTHER;
-    }
-}
-
 static struct comm *comm_new(int rank, int size)
 {
     struct comm *own = malloc(sizeof *own + 4 * sizeof *own->arrays * size);
@@ -60,7 +38,10 @@ static int forget(MPI_Comm comm, int key, void *attribute, void *unused)
     uintptr_t handle = (uintptr_t)comm;
     atomic_compare_exchange_strong(&shortcuts[slot_of(handle)].handle, &handle, VACANT);
     if (own == &kept_by_mpi) return MPI_SUCCESS;
-    int code = comm_world ? code_of(sinew_comm_free(own->sinew)) : MPI_SUCCESS;
+    int code = MPI_SUCCESS;
+    if (comm_world)
+        code =
+            own->context ? mpi_context_close(own->context) : code_of(sinew_comm_free(own->sinew));
     free(own);
     return code;
 }
@@ -101,36 +82,42 @@ static int find_in_world(MPI_Comm comm, int size, int *ranks, bool *found)
 }
 
 /* Threads may be making other groups of the same ranks, so rank 0 picks a tag that is new. */
-static int form_group(MPI_Comm comm, struct comm *own)
+static int form_group(MPI_Comm comm, struct comm *own, const int *ranks)
 {
     static atomic_uint tags_used;
-    int *ranks = (int *)own->arrays;
-    bool found = false;
-    int code = find_in_world(comm, own->size, ranks, &found);
-    if (!found) return code;
     uint64_t tag = (uint64_t)comm_world->rank << 32 | tags_used++;
-    code = PMPI_Bcast(&tag, 1, MPI_UINT64_T, 0, comm);
+    int code = PMPI_Bcast(&tag, 1, MPI_UINT64_T, 0, comm);
     if (code != MPI_SUCCESS) return code;
     return code_of(sinew_comm_create_group(comm_world->sinew, ranks, own->size, tag, &own->sinew));
+}
+
+static int form(MPI_Comm comm, struct comm **formed)
+{
+    int rank = 0;
+    int size = 0;
+    PMPI_Comm_rank(comm, &rank);
+    PMPI_Comm_size(comm, &size);
+    struct comm *own = comm_new(rank, size);
+    if (!own) return MPI_ERR_NO_MEM;
+    *formed = own;
+    int *ranks = (int *)own->arrays;
+    bool found = false;
+    int code = find_in_world(comm, size, ranks, &found);
+    if (found) return form_group(comm, own, ranks);
+    if (code == MPI_SUCCESS) code = mpi_context_open(comm, &own->context);
+    if (code == MPI_SUCCESS) own->sinew = own->context->world;
+    return code;
 }
 
 /* A rank that fails here cannot just pass the call on, since the others may have taken it. */
 static COLD struct comm *adopt(MPI_Comm comm)
 {
     int inter = 0;
-    int rank = 0;
-    int size = 0;
     PMPI_Comm_test_inter(comm, &inter);
-    PMPI_Comm_rank(comm, &rank);
-    PMPI_Comm_size(comm, &size);
-    struct comm *own = inter ? NULL : comm_new(rank, size);
-    int code = inter ? MPI_SUCCESS : own ? form_group(comm, own) : MPI_ERR_NO_MEM;
-    if (!own || !own->sinew) {
-        free(own);
-        own = &kept_by_mpi;
-    }
+    struct comm *own = &kept_by_mpi;
+    int code = inter ? MPI_SUCCESS : form(comm, &own);
     if (code == MPI_SUCCESS) code = PMPI_Comm_set_attr(comm, keyval, own);
-    if (code != MPI_SUCCESS) PMPI_Abort(comm, comm_raise(comm, code));
+    if (code != MPI_SUCCESS) PMPI_Abort(comm, code_raise(comm, code));
     return own;
 }
 

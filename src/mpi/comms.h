@@ -1,14 +1,14 @@
 /* The Sinew communicator behind each MPI one, made at its first collective. */
 #pragma once
 
-#include "util/compiler.h"
+#include "mpi/codes.h"
+#include "mpi/contexts.h"
 
-#include <mpi.h>
-#include <sinew.h>
 #include <stdbool.h>
 
 struct comm {
-    sinew_comm *sinew; /* NULL for one that MPI keeps to itself */
+    sinew_comm *sinew;           /* NULL for one that MPI keeps to itself */
+    struct mpi_context *context; /* NULL unless it has one to itself */
     int rank;
     int size;
     size_t arrays[]; /* four by rank; MPI allows a communicator one collective at a time */
@@ -31,18 +31,6 @@ static inline struct comm *comm_find(MPI_Comm comm)
 
 /* Lets go of our part, and calls `release` for the rest. */
 int comm_release(MPI_Comm *comm, int (*release)(MPI_Comm *comm));
-
-/* Calls the error handler, and returns `code` if that does. */
-COLD int comm_raise(MPI_Comm comm, int code);
-
-/* Prints Sinew's account of a failure, for which MPI's codes have no room, and gives the nearest.
- */
-COLD int code_of_failure(int result);
-
-static inline int code_of(int result)
-{
-    return likely(result == SINEW_OK) ? MPI_SUCCESS : code_of_failure(result);
-}
 
 /* The slot of a handle in a table of 256. */
 enum { HANDLE_SLOTS = 256 };

@@ -23,8 +23,8 @@ enum { PASS = -1 };
         int code = likely(own) ? take_##name(own, sizeof #form > 1, SPREAD arguments) : PASS;      \
         report_count(CALL_##name, code != PASS);                                                   \
         if (likely(code == MPI_SUCCESS)) return code;                                              \
-        if (code != PASS) return comm_raise(comm, code);                                           \
+        if (code != PASS) return code_raise(comm, code);                                           \
         return library_##name##form ? library_##name##form arguments                               \
-                                    : comm_raise(comm, MPI_ERR_UNSUPPORTED_OPERATION);             \
+                                    : code_raise(comm, MPI_ERR_UNSUPPORTED_OPERATION);             \
     }
 // NOLINTEND(bugprone-macro-parentheses)

@@ -30,8 +30,7 @@ static void add_basic(enum kind kind, int operations, const MPI_Datatype *types,
 {
     for (size_t i = 0; i < count; i++) {
         int size = 0;
-        /* A library that was built without Fortran has null handles or empty types for its types.
-         */
+        /* In a library without Fortran, that language's types are null or empty. */
         if (types[i] == MPI_DATATYPE_NULL || PMPI_Type_size(types[i], &size) != MPI_SUCCESS)
             continue;
         sinew_type element = element_of(kind, size);
@@ -63,6 +62,11 @@ int types_open(void)
     ADD(UNSIGNED, TRUTHS, MPI_C_BOOL, MPI_CXX_BOOL);
     ADD(COMPLEX, SUMS, MPI_C_DOUBLE_COMPLEX, MPI_C_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX,
         MPI_CXX_FLOAT_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX);
+#if defined MPI_REAL8 && defined MPI_INTEGER8 && defined MPI_COMPLEX16
+    ADD(REAL, NUMBERS, MPI_REAL8, MPI_REAL4);
+    ADD(SIGNED, NUMBERS | BITS, MPI_INTEGER8, MPI_INTEGER4);
+    ADD(COMPLEX, SUMS, MPI_COMPLEX16, MPI_COMPLEX8);
+#endif
     ADD(INT_AT, LOCATIONS, MPI_2INT);
     ADD(FLOAT_AT, LOCATIONS, MPI_FLOAT_INT);
     return PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &keyval, NULL);

@@ -1,6 +1,6 @@
-# scripts/test-bridge runs these, and builds fftw.c.
+# scripts/test-bridge runs these, and builds fftw.c and fortran.F90.
 semantics_sources = test/mpi/checks.h test/mpi/main.c test/mpi/moving.c test/mpi/reducing.c
-EXTRA_DIST += test/mpi/fftw.c
+EXTRA_DIST += test/mpi/fftw.c test/mpi/fortran.F90
 
 if HAVE_OPENMPI
 check_PROGRAMS += test/mpi/openmpi

@@ -67,7 +67,7 @@ static void with_many_communicators(void)
                            &comms[i]);
         for (size_t i = 0; i < 2 * COUNT_OF(comms); i++)
             check_members(comms[i % COUNT_OF(comms)], true, (int)i);
-        /* Fortran's bindings free through the profiling interface. */
+        /* Other tools free through the profiling interface. */
         for (size_t i = 0; i < COUNT_OF(comms); i++)
             (round ? MPI_Comm_free : PMPI_Comm_free)(&comms[i]);
     }
@@ -246,14 +246,17 @@ static void from_callbacks(void)
 static void across_worlds(char *program, MPI_Comm parent)
 {
     MPI_Comm inter = parent;
-    MPI_Comm merged;
+    MPI_Comm merged, part;
     if (parent == MPI_COMM_NULL)
         MPI_Comm_spawn(program, MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, WORLD, &inter,
                        MPI_ERRCODES_IGNORE);
     MPI_Intercomm_merge(inter, parent != MPI_COMM_NULL, &merged);
-    check_members(merged, false, 0);
+    check_moving(merged, 0, 14);
     check_members(WORLD, true, 0);
+    MPI_Comm_split(merged, rank % 2, 0, &part);
     MPI_Comm_free(&merged);
+    check_members(part, true, 0);
+    if (rank % 2) MPI_Comm_free(&part); /* the other is left for MPI_Finalize */
     MPI_Comm_disconnect(&inter);
 }
 
