@@ -7,22 +7,18 @@
 
 #define AVX2 __attribute__((target("avx2,prfchw")))
 
-enum { PREFETCH_DISTANCE = 1024 };
+/* Only the start is prefetched. The processor then follows the run, and does better left alone. */
+enum { PREFETCHED = 1024 };
 
 static AVX2 void copy_by_vectors(char *to, const char *from, size_t bytes)
 {
-    for (size_t at = 0; at < PREFETCH_DISTANCE; at += CACHE_LINE) {
+    for (size_t at = 0; at < PREFETCHED; at += CACHE_LINE) {
         __builtin_prefetch(from + at, 0);
         __builtin_prefetch(to + at, 1);
     }
     memcpy(to, from, CACHE_LINE);
     for (size_t at = CACHE_LINE - (uintptr_t)to % CACHE_LINE; at + CACHE_LINE < bytes;
          at += CACHE_LINE) {
-        /* Never beyond the end, where another core may be at work. */
-        if (at + PREFETCH_DISTANCE < bytes) {
-            __builtin_prefetch(from + at + PREFETCH_DISTANCE, 0);
-            __builtin_prefetch(to + at + PREFETCH_DISTANCE, 1);
-        }
         __m256i low = _mm256_loadu_si256((const __m256i *)(from + at));
         __m256i high = _mm256_loadu_si256((const __m256i *)(from + at) + 1);
         _mm256_store_si256((__m256i *)(to + at), low);
