@@ -171,6 +171,7 @@ libinternal_la_SOURCES += \
     src/mem/views.h \
     src/p2p/active.c \
     src/p2p/active.h \
+    src/p2p/active_send.c \
     src/p2p/address.h \
     src/p2p/arrival.c \
     src/p2p/arrival.h \
@@ -255,8 +256,12 @@ libinternal_la_SOURCES += \
     src/transport/shm/segment.h \
     src/transport/shm/shm.c \
     src/transport/shm/shm.h \
+    src/transport/shm/shuttle.c \
+    src/transport/shm/shuttle.h \
     src/transport/shm/sockets.c \
     src/transport/shm/sockets.h \
+    src/transport/shm/spool.c \
+    src/transport/shm/spool.h \
     src/transport/shm/state.h \
     src/transport/shm/writer.c \
     src/transport/shm/writer.h \

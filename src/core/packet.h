@@ -13,6 +13,7 @@ enum packet_kind {
     PACKET_OFFER,     /* rendezvous: announces a message */
     PACKET_PULL,      /* rendezvous: asks for part of it */
     PACKET_DATA,      /* rendezvous: tag is the receive's handle, value the offset */
+    PACKET_ADVANCE,   /* rendezvous: the first data of the latest offer, sent unasked */
     PACKET_INVITE,    /* rendezvous: asks the sender to copy a part into mapped memory */
     PACKET_COPIED,    /* rendezvous: tag is the receive's handle, value the bytes copied */
     PACKET_ACTIVE,    /* as PACKET_EAGER and PACKET_OFFER, for active messages */

@@ -27,6 +27,14 @@ struct copy_costs {
     unsigned receives;
 };
 
+/* A sender may follow an offer with its first piece, to fill the time that the pull takes. That
+ * serves a receive which has matched by then, and is otherwise dropped and sent again. */
+struct advance {
+    enum { ADVANCE_NONE, ADVANCE_POSSIBLE, ADVANCE_WANTED } state;
+    uint64_t send;    /* the handle in the peer's latest offer, */
+    uint64_t receive; /* and that of the receive which wants it */
+};
+
 struct peer {
     struct context *context;
     struct link *link; /* NULL if it could not be made, or once the peer is lost over a network */
@@ -36,6 +44,7 @@ struct peer {
     struct credit credit[CLASS_COUNT];
     struct list queues[QUEUE_COUNT];
     struct copy_costs copy_costs;
+    struct advance advance;
     struct list backlogged; /* these two are empty unless on the context's list */
     struct list changed;
     char *why_lost;

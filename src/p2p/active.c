@@ -1,9 +1,9 @@
 #include "p2p/active.h"
 
 #include "core/callback.h"
+#include "core/credit.h"
 #include "core/progress.h"
 #include "p2p/arrival.h"
-#include "p2p/send.h"
 
 #include <stdlib.h>
 
@@ -243,6 +243,11 @@ static int post(const struct envelope *envelope, struct peer *peer, struct buffe
     return SINEW_OK;
 }
 
+int active_post_own(const struct envelope *envelope, struct buffer *content)
+{
+    return post(envelope, NULL, content, NULL);
+}
+
 static void arrive(struct peer *peer, const struct header *header, struct buffer *content,
                    const struct offer *offer)
 {
@@ -307,7 +312,7 @@ void active_close(struct context *context)
     free(active);
 }
 
-static int check_id(const sinew_comm *comm, uint32_t id)
+int active_check_id(const sinew_comm *comm, uint32_t id)
 {
     if (!comm) return fail_no_comm();
     if (id < SINEW_HANDLER_IDS) return SINEW_OK;
@@ -332,7 +337,7 @@ static int set_handler(sinew_comm *comm, uint32_t id, struct handler handler)
 
 int sinew_handler_set(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user)
 {
-    int result = check_id(comm, id);
+    int result = active_check_id(comm, id);
     if (result != SINEW_OK) return result;
     context_enter(comm->context);
     result = set_handler(comm, id, (struct handler){handler, user});
@@ -340,86 +345,7 @@ int sinew_handler_set(sinew_comm *comm, uint32_t id, sinew_handler *handler, voi
     return result;
 }
 
-static void free_copy(sinew_request *request)
-{
-    free(request->user);
-    request_reap(request);
-}
-
-/* For a handler, which cannot wait for its buffers to be free again. */
-static int send_copy(struct send *send, const struct envelope *envelope, struct buffer *content)
-{
-    void *copy = malloc(max_size(content->bytes, 1));
-    if (!copy) {
-        request_reap(&send->request);
-        return fail_memory("a copy of an active message");
-    }
-    buffer_gather(content, 0, copy, content->bytes);
-    send->request.user = copy;
-    send->request.on_done = free_copy;
-    send_start(send, envelope, buffer_of(copy, content->bytes), false);
-    return SINEW_OK;
-}
-
-static bool send_content_at_once(const struct envelope *envelope, struct buffer *content,
-                                 bool in_burst)
-{
-    const char *data = content->data;
-    if (content->pieces) {
-        if (content->bytes > TRANSPORT_PAYLOAD_MIN) return false;
-        data = envelope->comm->context->p2p->scratch;
-        buffer_gather(content, 0, envelope->comm->context->p2p->scratch, content->bytes);
-    }
-    return send_at_once(envelope, data, content->bytes, in_burst);
-}
-
-static int send_active(const struct envelope *envelope, const struct iovec *parts, size_t count,
-                       sinew_request **request)
-{
-    struct context *context = envelope->comm->context;
-    struct buffer content;
-    int result = buffer_of_pieces(parts, count, false, &content);
-    if (result != SINEW_OK) return result;
-    if (breach_is_abort(&envelope->comm->breach)) return fail_breach(&envelope->comm->breach);
-    if (envelope->rank == envelope->comm->rank) return post(envelope, NULL, &content, NULL);
-    if (send_content_at_once(envelope, &content, request != NULL)) return SINEW_OK;
-
-    struct send *send = pool_get(&context->p2p->sends);
-    if (!send) return fail_memory("a request");
-    request_init(&send->request, context, &context->p2p->sends);
-    if (!request && callback_is_running(context)) return send_copy(send, envelope, &content);
-    result = buffer_of_pieces(parts, count, request != NULL, &content);
-    if (result == SINEW_OK)
-        send_start(send, envelope, content, request != NULL);
-    else
-        request_complete(&send->request, result);
-    return request_hand_over(&send->request, request);
-}
-
-int sinew_send_active(sinew_comm *comm, int to, uint32_t id, const void *header,
-                      size_t header_bytes, const void *payload, size_t payload_bytes,
-                      sinew_request **request)
-{
-    if (request) *request = NULL;
-    int result = check_id(comm, id);
-    if (result == SINEW_OK && !comm_has_rank(comm, to))
-        result = fail_rank(comm, "the destination", to);
-    if (result == SINEW_OK) result = buffer_check("header", header, header_bytes);
-    if (result == SINEW_OK) result = buffer_check("payload", payload, payload_bytes);
-    if (result != SINEW_OK) return result;
-
-    struct iovec parts[2];
-    size_t count = 0;
-    if (header_bytes) parts[count++] = (struct iovec){(void *)header, header_bytes};
-    if (payload_bytes) parts[count++] = (struct iovec){(void *)payload, payload_bytes};
-    context_enter(comm->context);
-    result = send_active(&(struct envelope){comm, CLASS_ACTIVE, to, id, header_bytes}, parts, count,
-                         request);
-    context_leave(comm->context);
-    return result;
-}
-
-struct vigil {
+struct news_wait {
     struct context *context;
     const sinew_comm *comm;
     const struct active *active;
@@ -428,9 +354,9 @@ struct vigil {
 
 static bool has_news(void *subject)
 {
-    const struct vigil *vigil = subject;
-    return vigil->active->handled != vigil->handled || breach_is_abort(&vigil->comm->breach) ||
-           vigil->context->lost_count != vigil->context->p2p->losses_reported;
+    const struct news_wait *wait = subject;
+    return wait->active->handled != wait->handled || breach_is_abort(&wait->comm->breach) ||
+           wait->context->lost_count != wait->context->p2p->losses_reported;
 }
 
 static int report_loss(struct context *context)
@@ -452,12 +378,12 @@ int sinew_progress(sinew_comm *comm, int timeout_ms)
     struct context *context = comm->context;
     context_enter(context);
     const struct active *active = active_of(context);
-    struct vigil vigil = {context, comm, active, active ? active->handled : 0};
+    struct news_wait wait = {context, comm, active, active ? active->handled : 0};
     if (!active)
         result = fail_memory("active messages");
-    else if (!progress_until(context, has_news, &vigil, timeout_ms))
+    else if (!progress_until(context, has_news, &wait, timeout_ms))
         result = fail(SINEW_ERR_TIMEOUT, "no handler has run yet");
-    else if (active->handled == vigil.handled)
+    else if (active->handled == wait.handled)
         result = breach_is_abort(&comm->breach) ? fail_breach(&comm->breach) : report_loss(context);
     context_leave(context);
     return result;

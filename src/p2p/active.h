@@ -3,7 +3,8 @@
  */
 #pragma once
 
-#include "core/comm.h"
+#include "core/buffer.h"
+#include "p2p/message.h"
 
 packet_handler active_on_eager;
 packet_handler active_on_offer;
@@ -13,3 +14,9 @@ void active_close(struct context *context);
 
 /* Drops the messages for a communicator that is about to be freed. */
 void active_forget(const sinew_comm *comm);
+
+int active_check_id(const sinew_comm *comm, uint32_t id);
+
+/* Queues a copy of a message to this rank itself. The envelope's signature is the header's length.
+ */
+int active_post_own(const struct envelope *envelope, struct buffer *content);

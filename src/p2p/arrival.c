@@ -122,8 +122,9 @@ void arrival_on_offer(struct peer *peer, const struct header *header, const void
                       size_t bytes)
 {
     struct offer offer;
-    if (offer_parse(peer, &offer, payload, bytes))
-        arrive_from_wire(peer, header, true, &offer, offer.bytes);
+    if (!offer_parse(peer, &offer, payload, bytes)) return;
+    peer->advance = (struct advance){ADVANCE_POSSIBLE, offer.send, 0};
+    arrive_from_wire(peer, header, true, &offer, offer.bytes);
 }
 
 static bool is_offer_of(const struct arrival *arrival, const struct peer *peer, uint64_t send)

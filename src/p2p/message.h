@@ -50,7 +50,8 @@ struct pull {
     uint64_t bytes;
     uint16_t is_direct; /* else in packets */
     uint16_t is_last;
-    uint32_t is_retracted; /* answers a PACKET_RETRACT: the message was never matched */
+    uint16_t takes_advance; /* see struct advance */
+    uint16_t is_retracted;  /* answers a PACKET_RETRACT: the message was never matched */
 };
 
 struct receive;

@@ -54,6 +54,7 @@ int p2p_open(struct context *context)
     context->handlers[PACKET_OFFER] = arrival_on_offer;
     context->handlers[PACKET_PULL] = send_on_pull;
     context->handlers[PACKET_DATA] = receive_on_data;
+    context->handlers[PACKET_ADVANCE] = receive_on_advance;
     context->handlers[PACKET_INVITE] = send_on_invite;
     context->handlers[PACKET_COPIED] = receive_on_copied;
     context->handlers[PACKET_RETRACT] = arrival_on_retract;

@@ -139,6 +139,16 @@ static size_t expect_direct(struct receive *receive, size_t left)
     return receive->in_direct_transfer;
 }
 
+static bool wants_advance(const struct receive *receive, size_t left)
+{
+    struct advance *advance = &receive->peer->advance;
+    if (advance->state != ADVANCE_POSSIBLE || advance->send != receive->offer.send ||
+        receive->offer.way != WAY_PACKETS || left != receive->bytes)
+        return false;
+    *advance = (struct advance){ADVANCE_WANTED, advance->send, receive->handle};
+    return true;
+}
+
 static void pull_more(struct receive *receive)
 {
     size_t left = wanted(receive) - receive->received;
@@ -148,7 +158,8 @@ static void pull_more(struct receive *receive)
                         .offset = receive->received,
                         .bytes = direct ? direct : left,
                         .is_direct = direct > 0,
-                        .is_last = direct == 0 || direct == left};
+                        .is_last = direct == 0 || direct == left,
+                        .takes_advance = wants_advance(receive, left)};
     struct header header = {.route = route_make(PACKET_PULL, 0), .tag = receive->offer.send};
     outbox_notify(receive->peer, header, &pull, sizeof pull);
     if (left == 0) end_rendezvous(receive, SINEW_OK);
@@ -225,6 +236,15 @@ void receive_on_data(struct peer *peer, const struct header *header, const void 
     }
     buffer_write(&receive->sink, receive->received, payload, bytes);
     count_received(receive, bytes);
+}
+
+void receive_on_advance(struct peer *peer, const struct header *header, const void *payload,
+                        size_t bytes)
+{
+    struct advance advance = peer->advance;
+    peer->advance.state = ADVANCE_NONE;
+    if (advance.state == ADVANCE_WANTED)
+        receive_on_data(peer, &(struct header){header->route, advance.receive, 0}, payload, bytes);
 }
 
 void receive_on_copied(struct peer *peer, const struct header *header, const void *payload,

@@ -20,7 +20,10 @@ struct receive {
     uint64_t signature;
     size_t bytes;
 
-    /* A rendezvous. */
+    sinew_comm *comm; /* while it is in that one's matcher, and else NULL */
+    struct match_entry entry;
+
+    /* A rendezvous. These come last, so that a short message touches few cache lines. */
     struct peer *peer;
     struct offer offer;
     uint64_t handle;
@@ -32,20 +35,24 @@ struct receive {
     struct outgoing get;
     uint64_t *cost; /* unless NULL, gets the time since `started` */
     int64_t started;
-
-    struct match_entry entry;
-    sinew_comm *comm; /* while it is in that one's matcher, and else NULL */
 };
 
-/* `receive->request` is initialised. Takes over `sink`. */
-static inline void receive_init(struct receive *receive, struct buffer sink, sinew_status *status,
-                                void **allocation)
+/* `receive->request` is initialised. */
+static inline void receive_init_without_sink(struct receive *receive, sinew_status *status,
+                                             void **allocation)
 {
     receive->comm = NULL;
-    receive->sink = sink;
     receive->status = status;
     receive->allocation = allocation;
     receive->is_streamed = false;
+}
+
+/* Takes over `sink`. */
+static inline void receive_init(struct receive *receive, struct buffer sink, sinew_status *status,
+                                void **allocation)
+{
+    receive_init_without_sink(receive, status, allocation);
+    receive->sink = sink;
 }
 
 static inline void receive_note_match(struct receive *receive, const struct envelope *envelope,
@@ -74,6 +81,7 @@ COLD void receive_fail(struct receive *receive, int result);
 void receive_close_offer(struct peer *peer, const struct offer *offer);
 
 packet_handler receive_on_data;
+packet_handler receive_on_advance;
 packet_handler receive_on_copied;
 packet_handler receive_on_void;
 

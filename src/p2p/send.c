@@ -92,6 +92,26 @@ static enum way choose_way(struct send *send, struct offer *offer)
     return WAY_GET;
 }
 
+/* Only for a lone send, which has nothing else to do meanwhile, and where copying is all it costs.
+ */
+static bool should_advance(const struct send *send, const struct peer *peer)
+{
+    const struct context *context = peer->context;
+    return send->way == WAY_PACKETS && !send->source.pieces &&
+           peer->link->transport == context->shm.transport &&
+           send->source.bytes > peer->max_payload &&
+           route_class(send->header.route) != CLASS_ACTIVE && p2p_of(send)->unfinished_sends == 1 &&
+           !context->idleness.crowded;
+}
+
+static void push_advance(struct send *send, struct peer *peer)
+{
+    struct packet packet = {.header = {.route = route_make(PACKET_ADVANCE, 0)},
+                            .payload = send->source.data,
+                            .bytes = peer->max_payload};
+    if (outbox_transmit(peer, &packet) == TRANSPORT_DONE) send->advanced = packet.bytes;
+}
+
 static int push_offer(struct send *send, struct peer *peer)
 {
     struct handles *offered = &p2p_of(send)->offered;
@@ -100,6 +120,7 @@ static int push_offer(struct send *send, struct peer *peer)
     send->is_retracted = false;
     struct offer offer = {.bytes = send->source.bytes, .send = send->handle};
     offer.way = send->way = choose_way(send, &offer);
+    send->advanced = 0;
     struct packet packet = {
         .header = send->header, .payload = &offer, .bytes = offer_size(offer.way >= WAY_GET)};
     packet.header.route += PACKET_OFFER - PACKET_EAGER;
@@ -109,6 +130,7 @@ static int push_offer(struct send *send, struct peer *peer)
         send->holds++;
     else
         handles_remove(offered, send->handle);
+    if (send->is_offered && should_advance(send, peer)) push_advance(send, peer);
     return answer;
 }
 
@@ -215,7 +237,10 @@ static int fail_cancelled(void)
 static void answer_pull(struct send *send, const struct pull *pull)
 {
     send->pull = *pull;
-    if (pull->bytes) submit(send, QUEUE_BULK, pull->is_direct ? push_direct : push_packets);
+    size_t taken = pull->takes_advance ? min_size(send->advanced, pull->bytes) : 0;
+    send->pull.offset += taken;
+    send->pull.bytes -= taken;
+    if (send->pull.bytes) submit(send, QUEUE_BULK, pull->is_direct ? push_direct : push_packets);
     if (pull->is_last) close_offer(send, pull->is_retracted ? fail_cancelled() : SINEW_OK);
 }
 

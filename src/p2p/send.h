@@ -23,6 +23,7 @@ struct send {
     enum way way;  /* of the offer */
     uint32_t comm; /* its id here; the communicator may be freed first */
     uint64_t handle;
+    size_t advanced; /* bytes that went with the offer */
     struct pin *pin;
     struct pull pull; /* what is left of the latest */
 };
@@ -57,7 +58,10 @@ static ALWAYS_INLINE bool send_at_once(const struct envelope *envelope, const vo
                  !send_can_be_eager(peer, envelope->traffic, bytes) ||
                  (in_burst && peer->link->transport->batches)))
         return false;
-    struct packet packet = {.header = send_header(envelope), .payload = data, .bytes = bytes};
+    struct packet packet = {.header = send_header(envelope),
+                            .payload = data,
+                            .bytes = bytes,
+                            .flags = in_burst ? PACKET_MORE : 0};
     if (unlikely(outbox_transmit(peer, &packet) != TRANSPORT_DONE)) return false;
     credit_spend(peer, envelope->traffic, credit_cost(bytes));
     return true;

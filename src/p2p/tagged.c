@@ -6,11 +6,13 @@
 #include "p2p/send.h"
 #include "util/error.h"
 
-static COLD void trace_message(sinew_request *request, const char *name, const sinew_comm *comm,
-                               int rank, uint64_t tag, size_t bytes)
+static COLD void trace_message(sinew_request *request, const char *name,
+                               const struct envelope *envelope, size_t bytes)
 {
-    int64_t peer = rank == SINEW_ANY_RANK ? -1 : (int64_t)comm_member(comm, rank);
-    trace_begin(request, !request->pool, (struct trace_subject){name, peer, tag, (int64_t)bytes});
+    int rank = envelope->rank;
+    int64_t peer = rank == SINEW_ANY_RANK ? -1 : (int64_t)comm_member(envelope->comm, rank);
+    trace_begin(request, !request->pool,
+                (struct trace_subject){name, peer, envelope->tag, (int64_t)bytes});
 }
 
 static __attribute__((noinline)) int send_by_request(const struct envelope *envelope,
@@ -26,8 +28,7 @@ static __attribute__((noinline)) int send_by_request(const struct envelope *enve
     }
     request_init(&send->request, context, pool);
     if (unlikely(context->trace))
-        trace_message(&send->request, "sinew_send", envelope->comm, envelope->rank, envelope->tag,
-                      source.bytes);
+        trace_message(&send->request, "sinew_send", envelope, source.bytes);
     send_start(send, envelope, source, request != NULL);
     return request_hand_over(&send->request, request);
 }
@@ -40,10 +41,11 @@ int sinew_send(sinew_comm *comm, int to, uint64_t tag, const void *data, size_t 
     if (likely(result == SINEW_OK)) result = buffer_check("send", data, bytes);
     if (unlikely(result != SINEW_OK)) return result;
 
-    struct envelope envelope = {comm, CLASS_TAGGED, to, tag, 0};
     context_enter(comm->context);
-    if (!send_at_once(&envelope, data, bytes, request != NULL))
-        result = send_by_request(&envelope, buffer_of(data, bytes), request);
+    if (!send_at_once(&(struct envelope){comm, CLASS_TAGGED, to, tag, 0}, data, bytes,
+                      request != NULL))
+        result = send_by_request(&(struct envelope){comm, CLASS_TAGGED, to, tag, 0},
+                                 buffer_of(data, bytes), request);
     context_leave(comm->context);
     return result;
 }
@@ -63,11 +65,13 @@ int sinew_sendv(sinew_comm *comm, int to, uint64_t tag, const struct iovec *piec
     return result;
 }
 
-static ALWAYS_INLINE int receive_into(sinew_comm *comm, int from, uint64_t tag, struct buffer sink,
-                                      void **allocation, sinew_status *status,
-                                      sinew_request **request)
+/* `pieces` is NULL for a contiguous buffer, which is built in place: the processor would stall on
+ * copying a struct that it has only just written. */
+static ALWAYS_INLINE int receive_into(const struct envelope *envelope, void *data, size_t capacity,
+                                      struct buffer *pieces, void **allocation,
+                                      sinew_status *status, sinew_request **request)
 {
-    struct context *context = comm->context;
+    struct context *context = envelope->comm->context;
     context_enter(context);
     struct receive on_stack;
     struct pool *pool = request ? &context->p2p->receives : NULL;
@@ -75,13 +79,17 @@ static ALWAYS_INLINE int receive_into(sinew_comm *comm, int from, uint64_t tag, 
     int result = SINEW_OK;
     if (likely(receive)) {
         request_init(&receive->request, context, pool);
+        receive_init_without_sink(receive, status, allocation);
+        if (pieces)
+            receive->sink = *pieces;
+        else
+            receive->sink = (struct buffer){.data = data, .bytes = capacity};
         if (unlikely(context->trace))
-            trace_message(&receive->request, "sinew_recv", comm, from, tag, sink.bytes);
-        receive_init(receive, sink, status, allocation);
-        arrival_expect(receive, &(struct envelope){comm, CLASS_TAGGED, from, tag, 0});
+            trace_message(&receive->request, "sinew_recv", envelope, receive->sink.bytes);
+        arrival_expect(receive, envelope);
         result = request_hand_over(&receive->request, request);
     } else {
-        buffer_release(&sink);
+        if (pieces) buffer_release(pieces);
         result = fail_memory("a request");
     }
     context_leave(context);
@@ -93,7 +101,8 @@ static __attribute__((noinline)) int receive_by_request(sinew_comm *comm, int fr
                                                         sinew_status *status,
                                                         sinew_request **request)
 {
-    return receive_into(comm, from, tag, buffer_of(data, capacity), NULL, status, request);
+    return receive_into(&(struct envelope){comm, CLASS_TAGGED, from, tag, 0}, data, capacity, NULL,
+                        NULL, status, request);
 }
 
 /* Only while nothing is queued in the matcher, which the receive would have to meet first, and
@@ -149,7 +158,8 @@ int sinew_recvv(sinew_comm *comm, int from, uint64_t tag, const struct iovec *pi
     int result = check_source(comm, from);
     if (result == SINEW_OK) result = buffer_of_pieces(pieces, count, request != NULL, &sink);
     if (result != SINEW_OK) return result;
-    return receive_into(comm, from, tag, sink, NULL, status, request);
+    return receive_into(&(struct envelope){comm, CLASS_TAGGED, from, tag, 0}, NULL, 0, &sink, NULL,
+                        status, request);
 }
 
 int sinew_recv_alloc(sinew_comm *comm, int from, uint64_t tag, void **data, sinew_status *status,
@@ -160,7 +170,8 @@ int sinew_recv_alloc(sinew_comm *comm, int from, uint64_t tag, void **data, sine
     *data = NULL;
     int result = check_source(comm, from);
     if (result != SINEW_OK) return result;
-    return receive_into(comm, from, tag, buffer_of(NULL, 0), data, status, request);
+    return receive_into(&(struct envelope){comm, CLASS_TAGGED, from, tag, 0}, NULL, 0, NULL, data,
+                        status, request);
 }
 
 struct probe {

@@ -91,6 +91,28 @@ ON_RANKS(truncates_without_overrunning)
     }
 }
 
+/* Over shared memory, the buffers that payloads came in carry the answers. */
+ON_RANKS(keeps_payloads_apart_in_a_long_conversation)
+{
+    enum { TURNS = 200, MOST = 100000 };
+    int partner = rank ^ 1;
+    if (partner >= ranks) return;
+    char *data = allocate(MOST);
+    uint64_t random = 1;
+    for (int turn = 0; turn < TURNS; turn++)
+        for (uint64_t left = 1 + random_below(&random, 6); left > 0; left--) {
+            size_t bytes = random_below(&random, MOST) >> random_below(&random, 10);
+            if (turn % 2 == rank % 2) {
+                pattern_fill(data, bytes, random);
+                EXPECT_OK(sinew_send(world, partner, 0, data, bytes, NULL));
+            } else {
+                EXPECT_OK(sinew_recv(world, partner, 0, data, MOST, NULL, NULL));
+                EXPECT_PATTERN(data, bytes, random);
+            }
+        }
+    free(data);
+}
+
 ON_RANKS(sends_to_itself)
 {
     for (size_t i = 0; i < COUNT_OF(sizes); i++)

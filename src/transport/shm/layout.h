@@ -21,6 +21,13 @@ struct door {
 
 enum { BY_SOCKET = 1, BY_FUTEX = 2 };
 
+/* The most that one packet carries. A longer payload goes in pieces, so that the reader copies out
+ * while the writer copies in. */
+#define PIECE (16 * KIB)
+
+/* What holds a payload that is too large for its cell, and in whose segment that lies. */
+enum vessel { VESSEL_SPOOL, VESSEL_WRITERS_SHUTTLE, VESSEL_READERS_SHUTTLE };
+
 /* One packet. The reader polls the stamp, so a small packet costs a single cache miss. */
 struct cell {
     _Alignas(CACHE_LINE) atomic_uint stamp; /* the packet's number, from 1; stored last */
@@ -29,8 +36,10 @@ struct cell {
     union {
         char payload[CELL_INLINE];
         struct {
-            uint64_t offset;   /* of a larger payload, in the writer's segment */
-            uint32_t position; /* where it ends in the writer's count, for the receipt */
+            uint32_t vessel;
+            uint32_t
+                position;    /* in a spool: where it ends in the writer's count, for the receipt */
+            uint64_t offset; /* in the segment */
         };
     };
 };

@@ -1,37 +1,63 @@
 #include "transport/shm/reader.h"
 
-#include "transport/shm/writer.h"
+#include "transport/shm/shuttle.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-static struct cell *next_packet(const struct channel *channel)
+enum { PAYLOAD_AHEAD = 8 * CACHE_LINE };
+
+static const struct cell *next_packet(const struct channel *channel)
 {
-    struct cell *cell = &channel->in->cells[(channel->next_stamp - 1) % RING_CELLS];
+    const struct cell *cell = cell_to_read(channel, 0);
     /* Acquire: pairs with the writer's store of the stamp. */
     bool written = atomic_load_explicit(&cell->stamp, memory_order_acquire) == channel->next_stamp;
     return written ? cell : NULL;
 }
 
+/* NULL if the cell points outside the segment. */
+static char *find_payload(const struct channel *channel, enum vessel vessel, size_t offset,
+                          size_t bytes)
+{
+    const struct transport *own = channel->link.transport;
+    bool is_own = vessel == VESSEL_READERS_SHUTTLE;
+    size_t limit = is_own ? own->segment_bytes : channel->peer_segment_bytes;
+    size_t extent = vessel == VESSEL_SPOOL ? bytes : PIECE;
+    if (unlikely(bytes > PIECE || offset > limit || extent > limit - offset)) return NULL;
+    return (is_own ? own->segment : channel->peer_segment) + offset;
+}
+
+static bool deliver_from_vessel(struct shm *shm, struct channel *channel, const struct cell *cell,
+                                size_t bytes)
+{
+    enum vessel vessel = cell->vessel;
+    char *payload = find_payload(channel, vessel, cell->offset, bytes);
+    if (unlikely(!payload)) {
+        shm->up.lost(shm->owner, channel->peer, "its shared memory was overwritten");
+        return true;
+    }
+    /* The first lines travel while the packet finds its receive. */
+    for (size_t at = 0; at < min_size(bytes, PAYLOAD_AHEAD); at += CACHE_LINE)
+        __builtin_prefetch(payload + at);
+    bool go_on = shm->up.deliver(shm->owner, channel->peer, &cell->header, payload, bytes);
+    if (vessel == VESSEL_SPOOL) {
+        channel->spooled_by_peer++;
+        atomic_store_explicit(&channel->in->position_read, cell->position, memory_order_release);
+    } else {
+        shuttle_keep(channel, (struct shuttle){payload, bytes});
+    }
+    return go_on;
+}
+
 /* False if the owner asks for a pause. */
-static bool deliver(struct shm *shm, struct channel *channel, const struct cell *cell)
+static ALWAYS_INLINE bool deliver(struct shm *shm, struct channel *channel, const struct cell *cell)
 {
     size_t bytes = cell->bytes;
-    bool go_on = true;
-    if (bytes <= CELL_INLINE) {
-        go_on = shm->up.deliver(shm->owner, channel->peer, &cell->header, cell->payload, bytes);
-    } else {
-        size_t offset = cell->offset;
-        if (likely(offset < channel->peer_segment_bytes &&
-                   bytes <= channel->peer_segment_bytes - offset))
-            go_on = shm->up.deliver(shm->owner, channel->peer, &cell->header,
-                                    channel->peer_segment + offset, bytes);
-        else
-            shm->up.lost(shm->owner, channel->peer, "its shared memory was overwritten");
-        atomic_store_explicit(&channel->in->position_read, cell->position, memory_order_release);
-    }
+    bool go_on = bytes <= CELL_INLINE ? shm->up.deliver(shm->owner, channel->peer, &cell->header,
+                                                        cell->payload, bytes)
+                                      : deliver_from_vessel(shm, channel, cell, bytes);
     /* Release, like the store above: the writer may reuse the space once it sees this. */
     atomic_store_explicit(&channel->in->cells_read, channel->next_stamp++, memory_order_release);
     return go_on;
@@ -74,12 +100,17 @@ int reader_progress(struct transport *transport)
         const struct cell *cell = NULL;
         for (int turn = 0; turn < RING_CELLS && (cell = next_packet(channel)); turn++) {
             delivered++;
+            /* Only in a burst, since a cell that is taken too early has to go back. */
+            if (turn > 0) __builtin_prefetch(cell_to_read(channel, CELLS_AHEAD));
             if (deliver(shm, channel, cell)) continue;
-            move_to(&shm->watched, channel); /* the others go first next time */
+            /* A waiter that is satisfied often answers. Its cell can be on the way meanwhile. */
+            prefetch_to_write(cell_to_write(channel, 0));
+            channel->is_in_burst = false;
+            /* The others go first next time. */
+            if (item->next != &shm->watched) move_to(&shm->watched, channel);
             return delivered;
         }
     }
-    if (!delivered && shm->claiming) writer_claim_lines(shm);
     return delivered;
 }
 

@@ -3,7 +3,9 @@
 #include "transport/shm/blocks.h"
 #include "transport/shm/reader.h"
 #include "transport/shm/segment.h"
+#include "transport/shm/shuttle.h"
 #include "transport/shm/sockets.h"
+#include "transport/shm/spool.h"
 #include "transport/shm/writer.h"
 #include "util/error.h"
 
@@ -12,6 +14,9 @@
 /* Address space for what the layers above share besides the arena, and for peers that join later.
  */
 #define SPARE_SEGMENT (16 * MIB)
+
+/* Beyond this, copying in and out at the same time is worth a rendezvous. */
+#define MAX_PAYLOAD PIECE
 
 static void shm_close(struct transport *transport)
 {
@@ -77,7 +82,7 @@ static int shm_open_transport(const struct transport_params *params, struct tran
 
     size_t bytes = SPARE_SEGMENT +
                    max_size(params->settings->arena_size, params->settings->collective_memory) +
-                   WIDE_SPOOLS * WIDE_SPOOL +
+                   ALL_WIDE_SPOOLS + SHUTTLES_PER_PROCESS * PIECE +
                    params->host_size * (sizeof(struct ring) + NARROW_SPOOL);
     int result = segment_create(shm, bytes);
     if (result == SINEW_OK) result = sockets_listen(shm);

@@ -2,7 +2,7 @@
 
 #include "transport/shm/reader.h"
 #include "transport/shm/segment.h"
-#include "transport/shm/writer.h"
+#include "transport/shm/spool.h"
 #include "util/descriptors.h"
 #include "util/error.h"
 
@@ -291,7 +291,7 @@ void sockets_disconnect(struct link *link)
         if (socket->channel == channel) remove_socket(shm, socket);
     }
     shm->has_disconnected = true;
-    writer_retire(channel);
+    spool_retire(channel);
     if (channel->peer_segment) {
         munmap(channel->peer_segment, channel->peer_segment_bytes);
         descriptor_close(channel->peer_memory);

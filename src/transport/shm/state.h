@@ -5,13 +5,15 @@
 #include "util/copy.h"
 #include "util/list.h"
 
-/* Payloads too large for a cell go through a circular spool. A few wide spools are lent to the
- * busy channels; a channel that finds them all taken gets a narrow one, so that a reader who stops
- * reading never holds up the others. */
-#define WIDE_SPOOL (256 * KIB)
-#define NARROW_SPOOL (32 * KIB)
-#define MAX_PAYLOAD (8 * KIB)
-enum { WIDE_SPOOLS = 8 };
+/* How far ahead each end of a burst prefetches. */
+enum { CELLS_AHEAD = 12 };
+
+enum { WIDE_SPOOLS = 8, SHUTTLES_PER_END = 8 };
+
+struct shuttle {
+    char *data;
+    size_t warm_bytes; /* of the payload that it came with, which are in this core's cache */
+};
 
 struct wide_spool {
     size_t offset; /* 0 until first lent */
@@ -28,7 +30,7 @@ struct shm {
     struct list watched;   /* the channels that progress polls */
     struct list unwatched; /* and all the others */
     struct wide_spool wide[WIDE_SPOOLS];
-    struct channel *claiming; /* the last to use a spool, until it has claimed its next lines */
+    unsigned shuttles_created;
 
     int memory; /* the segment's descriptor */
     size_t segment_used;
@@ -48,15 +50,19 @@ struct channel {
     struct ring *out;
     uint32_t cells_written;
     uint32_t cells_read; /* the last receipt seen */
-    uint32_t position;   /* counts the bytes that went through any of its spools */
+    bool is_in_burst;  /* the next cells have been prefetched, and the peer has been silent since */
+    uint32_t position; /* counts the bytes that went through any of its spools */
     uint32_t position_read;
     size_t spool;
     uint32_t spool_bytes;
     struct wide_spool *wide;
     size_t narrow;
     struct handoff handoff;
-    uint32_t claimed;   /* the position up to which its lines are in this core's cache, */
-    uint32_t claim_end; /* and up to which they should be */
+
+    unsigned spooled_by_peer; /* payloads, since this end last wanted another shuttle */
+    unsigned shuttles_created;
+    unsigned shuttles_held;
+    struct shuttle shuttles[2 * SHUTTLES_PER_END]; /* the latest to come is last */
 
     struct list watch;
     struct ring *in;
@@ -79,6 +85,17 @@ static inline struct shm *shm_of(struct transport *transport)
 static inline struct door *door_of(const struct channel *channel)
 {
     return (struct door *)channel->peer_segment;
+}
+
+/* The cell that is written next, after `skipped` others. */
+static inline struct cell *cell_to_write(const struct channel *channel, uint32_t skipped)
+{
+    return &channel->out->cells[(channel->cells_written + skipped) % RING_CELLS];
+}
+
+static inline const struct cell *cell_to_read(const struct channel *channel, uint32_t skipped)
+{
+    return &channel->in->cells[(channel->next_stamp - 1 + skipped) % RING_CELLS];
 }
 
 static inline struct channel *channel_of(struct link *link)

@@ -1,6 +1,7 @@
 #include "transport/shm/writer.h"
 
-#include "transport/shm/segment.h"
+#include "transport/shm/shuttle.h"
+#include "transport/shm/spool.h"
 #include "util/copy.h"
 #include "util/error.h"
 
@@ -9,11 +10,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* A divisible payload goes in pieces, so that the reader copies out while the writer copies in. */
-#define PIECE (16 * KIB)
-#define CLAIM_MAX (64 * KIB)
-enum { LINES_PER_CLAIM = 8 };
 
 /* No fence parts the caller's write from this load, so a peer that is just falling asleep may be
  * missed. It finds the write after its first nap, which is short for that reason. */
@@ -44,168 +40,78 @@ void writer_wake_all(struct transport *transport)
         }
 }
 
-static COLD void summon(struct channel *channel)
+static COLD int summon(struct channel *channel)
 {
     atomic_store(&channel->out->unwatched, 0);
     atomic_exchange(&door_of(channel)->summoned, 1);
     writer_wake(&channel->link);
-}
-
-static void read_receipts(struct channel *channel)
-{
-    /* Acquire: the reader has finished with what these cover before it is written again. */
-    channel->cells_read = atomic_load_explicit(&channel->out->cells_read, memory_order_acquire);
-    channel->position_read =
-        atomic_load_explicit(&channel->out->position_read, memory_order_acquire);
-}
-
-static bool has_unread_payload(struct channel *channel)
-{
-    read_receipts(channel);
-    return channel->position_read != channel->position && !channel->lost;
-}
-
-static void use_spool(struct channel *channel, size_t offset, size_t bytes)
-{
-    channel->spool = offset;
-    channel->spool_bytes = offset ? bytes : 0;
-}
-
-static void give_back(struct wide_spool *wide)
-{
-    wide->borrower->wide = NULL;
-    use_spool(wide->borrower, wide->borrower->narrow, NARROW_SPOOL);
-    wide->borrower = NULL;
-}
-
-void writer_retire(struct channel *channel)
-{
-    struct shm *shm = shm_of(channel->link.transport);
-    if (shm->claiming == channel) shm->claiming = NULL;
-    struct wide_spool *wide = channel->wide;
-    if (!wide) return;
-    if (has_unread_payload(channel)) wide->offset = 0; /* the peer may yet read it */
-    give_back(wide);
-}
-
-/* The first that is free or drained, so that few spools take up memory and cache. */
-static void borrow_wide_spool(struct channel *channel)
-{
-    struct shm *shm = shm_of(channel->link.transport);
-    for (struct wide_spool *wide = shm->wide; wide < shm->wide + WIDE_SPOOLS; wide++) {
-        if (wide->borrower && has_unread_payload(wide->borrower)) continue;
-        if (!wide->offset && segment_share(&shm->transport, WIDE_SPOOL, &wide->offset) != SINEW_OK)
-            return;
-        if (wide->borrower) give_back(wide);
-        wide->borrower = channel;
-        channel->wide = wide;
-        use_spool(channel, wide->offset, WIDE_SPOOL);
-        return;
-    }
-}
-
-static bool spool_has_room(const struct channel *channel, uint32_t end)
-{
-    return end - channel->position_read <= channel->spool_bytes;
-}
-
-static uint32_t room_before_wrap(const struct channel *channel)
-{
-    return channel->spool_bytes - (channel->position & (channel->spool_bytes - 1));
-}
-
-static int find_spool(struct channel *channel)
-{
-    borrow_wide_spool(channel);
-    if (channel->spool) return SINEW_OK;
-    int result = segment_share(channel->link.transport, NARROW_SPOOL, &channel->narrow);
-    use_spool(channel, channel->narrow, NARROW_SPOOL);
-    return result;
-}
-
-/* The next payload is taken to be as long as this one. */
-static void plan_claim(struct channel *channel, uint32_t end, const struct packet *packet)
-{
-    struct shm *shm = shm_of(channel->link.transport);
-    size_t ahead = shm->claiming == channel && packet->flags & PACKET_DIVISIBLE
-                       ? channel->claim_end - channel->position
-                       : 0;
-    channel->claimed = end;
-    channel->claim_end = end + min_size(ahead + (end - channel->position), CLAIM_MAX);
-    shm->claiming = channel->handoff.goes_past_cache ? NULL : channel;
-}
-
-void writer_claim_lines(struct shm *shm)
-{
-    struct channel *channel = shm->claiming;
-    for (int i = 0; i < LINES_PER_CLAIM && channel->claimed != channel->claim_end; i++) {
-        if (!spool_has_room(channel, channel->claimed + CACHE_LINE)) {
-            read_receipts(channel);
-            return;
-        }
-        prefetch_to_write(shm->transport.segment + channel->spool +
-                          (channel->claimed & (channel->spool_bytes - 1)));
-        channel->claimed += CACHE_LINE;
-    }
-    if (channel->claimed == channel->claim_end) shm->claiming = NULL;
-}
-
-static int spool_payload(struct channel *channel, struct packet *packet, struct cell *cell)
-{
-    int result = likely(channel->wide) ? SINEW_OK : find_spool(channel);
-    if (unlikely(result != SINEW_OK)) return result;
-
-    size_t bytes = packet->bytes;
-    if (packet->flags & PACKET_DIVISIBLE) bytes = min_size(bytes, PIECE);
-    uint32_t start = channel->position;
-    if (bytes > room_before_wrap(channel)) start += room_before_wrap(channel);
-    uint32_t end = start + round_up(bytes, CACHE_LINE);
-    if (unlikely(!spool_has_room(channel, end))) {
-        read_receipts(channel);
-        if (!spool_has_room(channel, end)) return TRANSPORT_RETRY;
-    }
-
-    size_t offset = channel->spool + (start & (channel->spool_bytes - 1));
-    handoff_copy(&channel->handoff, channel->link.transport->segment + offset, packet->payload,
-                 bytes);
-    plan_claim(channel, end, packet);
-    packet->bytes = bytes;
-    cell->offset = offset;
-    cell->position = channel->position = end;
     return TRANSPORT_DONE;
 }
 
-static COLD int check_room(struct channel *channel)
+static bool is_full(const struct channel *channel)
+{
+    return channel->cells_written - channel->cells_read == RING_CELLS;
+}
+
+/* Or the stores of a burst would wait for their cells one at a time. */
+static ALWAYS_INLINE void prefetch_cells(struct channel *channel)
+{
+    for (uint32_t ahead = channel->is_in_burst ? CELLS_AHEAD : 0; ahead <= CELLS_AHEAD; ahead++)
+        prefetch_to_write(cell_to_write(channel, ahead));
+    channel->is_in_burst = true;
+}
+
+static ALWAYS_INLINE int publish(struct channel *channel, const struct packet *packet,
+                                 struct cell *cell)
+{
+    cell->bytes = packet->bytes;
+    /* Word by word, as the caller has just stored it. A wider load could not take those words from
+     * the store buffer, and would wait there behind the previous cell's cache miss. */
+    const volatile struct header *header = &packet->header;
+    cell->header = (struct header){header->route, header->tag, header->value};
+    /* Release: the reader that sees the stamp sees the packet. */
+    atomic_store_explicit(&cell->stamp, ++channel->cells_written, memory_order_release);
+    if (packet->flags & PACKET_MORE) prefetch_cells(channel);
+
+    /* Unfenced, as in writer_wake(): the reader's next review finds a packet that slips by. */
+    if (unlikely(atomic_load_explicit(&channel->out->unwatched, memory_order_relaxed)))
+        return summon(channel);
+    return TRANSPORT_DONE;
+}
+
+static __attribute__((noinline)) int send_beside_cell(struct channel *channel,
+                                                      struct packet *packet)
+{
+    struct cell *cell = cell_to_write(channel, 0);
+    size_t bytes = min_size(packet->bytes, PIECE);
+    if (!shuttle_write(channel, packet->payload, bytes, cell)) {
+        int answer = spool_write(channel, packet->payload, bytes, cell);
+        if (unlikely(answer != TRANSPORT_DONE)) return answer;
+    }
+    packet->bytes = bytes;
+    return publish(channel, packet, cell);
+}
+
+static ALWAYS_INLINE int send_with_room(struct channel *channel, struct packet *packet)
+{
+    if (packet->bytes > CELL_INLINE) return send_beside_cell(channel, packet);
+    struct cell *cell = cell_to_write(channel, 0);
+    copy_bytes(cell->payload, packet->payload, packet->bytes);
+    return publish(channel, packet, cell);
+}
+
+static __attribute__((noinline)) int send_if_room(struct channel *channel, struct packet *packet)
 {
     if (channel->lost) return fail(SINEW_ERR_PEER, "its process has ended");
-    read_receipts(channel);
-    bool full = channel->cells_written - channel->cells_read == RING_CELLS;
-    return full || !channel->standing ? TRANSPORT_RETRY : TRANSPORT_DONE;
+    /* Acquire: the reader has finished with these cells before they are written again. */
+    channel->cells_read = atomic_load_explicit(&channel->out->cells_read, memory_order_acquire);
+    if (is_full(channel) || !channel->standing) return TRANSPORT_RETRY;
+    return send_with_room(channel, packet);
 }
 
 int writer_send(struct link *link, struct packet *packet)
 {
     struct channel *channel = channel_of(link);
-    if (unlikely(channel->cells_written - channel->cells_read == RING_CELLS ||
-                 !channel->standing)) {
-        int result = check_room(channel);
-        if (result != TRANSPORT_DONE) return result;
-    }
-
-    struct cell *cell = &channel->out->cells[channel->cells_written % RING_CELLS];
-    if (packet->bytes <= CELL_INLINE) {
-        copy_bytes(cell->payload, packet->payload, packet->bytes);
-    } else {
-        int result = spool_payload(channel, packet, cell);
-        if (unlikely(result != TRANSPORT_DONE)) return result;
-    }
-    cell->bytes = packet->bytes;
-    cell->header = packet->header;
-    /* Release: the reader that sees the stamp sees the packet. */
-    atomic_store_explicit(&cell->stamp, ++channel->cells_written, memory_order_release);
-
-    /* Unfenced, as in writer_wake(): the reader's next review finds a packet that slips by. */
-    if (unlikely(atomic_load_explicit(&channel->out->unwatched, memory_order_relaxed)))
-        summon(channel);
-    return TRANSPORT_DONE;
+    if (unlikely(is_full(channel) || !channel->standing)) return send_if_room(channel, packet);
+    return send_with_room(channel, packet);
 }
