@@ -35,6 +35,8 @@ libinternal_la_SOURCES += \
     src/coll/dispute.c \
     src/coll/dispute.h \
     src/coll/exchange/dense.c \
+    src/coll/exchange/letters.c \
+    src/coll/exchange/letters.h \
     src/coll/exchange/reply.c \
     src/coll/exchange/sparse.c \
     src/coll/gather/gather.c \

@@ -47,8 +47,7 @@ static inline struct buffer block_of(const struct blocks *blocks, int rank)
     return buffer;
 }
 
-/* ---- For blocks that have both arrays or neither, and no rows ---------------------------------
- */
+/* ---- For blocks that have both arrays or neither, and no rows -------------------------------- */
 
 static inline size_t blocks_bytes(const struct blocks *blocks, int index)
 {

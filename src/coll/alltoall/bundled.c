@@ -42,7 +42,7 @@ static void begin(struct alltoall *alltoall)
         lane->source = buffer_of(&state->offset, sizeof state->offset);
         state->offsets[lane->local_rank] = 0;
     }
-    host_exchange_begin(&alltoall->host, collective, place_offset);
+    host_exchange_begin(&alltoall->host, collective, place_offset, SOURCES_STAY);
     alltoall->host.awaited_by = state->courier_count;
     state->phase = SHARING_SECTIONS;
     state->next_lane = 0;
@@ -116,8 +116,7 @@ static bool step(struct alltoall *alltoall)
     return false;
 }
 
-/* ---- Setting up -------------------------------------------------------------------------------
- */
+/* ---- Setting up ------------------------------------------------------------------------------ */
 
 /* What is left of `room` for each section that a rank may have to hold; 0 if too little. */
 static size_t section_budget(const struct placement *placement, const struct bundled *state,

@@ -21,32 +21,88 @@ struct in_place {
     size_t arrays[]; /* four by rank for the pass, and then the terms */
 };
 
+static bool has_equal_layouts(const struct alltoall *alltoall)
+{
+    const struct blocks *send = &alltoall->send;
+    const struct blocks *receive = &alltoall->receive;
+    for (int rank = 0; rank < alltoall->collective.comm->size; rank++)
+        if (send->bytes[rank] != receive->bytes[rank] ||
+            (send->bytes[rank] && send->offsets[rank] != receive->offsets[rank]))
+            return false;
+    return true;
+}
+
+static size_t total_bytes(const struct blocks *blocks, int size)
+{
+    size_t total = 0;
+    for (int rank = 0; rank < size; rank++)
+        total = min_size(total + blocks->bytes[rank], PTRDIFF_MAX / 2);
+    return total;
+}
+
+static void fail_for_memory(struct collective *collective)
+{
+    collective_fail(collective, fail_memory("the input of an all-to-all in place"));
+}
+
+/* ---- Through the board, whose slots are the copy --------------------------------------------- */
+
+static bool finish_on_board(struct collective *collective)
+{
+    struct alltoall *alltoall = (struct alltoall *)collective;
+    if (!alltoall->stage(alltoall)) return false;
+    free(alltoall->input_copy);
+    return true;
+}
+
+/* Has the blocks leave from a packed copy instead. */
+static enum sources copy_input(struct alltoall *alltoall)
+{
+    int size = alltoall->collective.comm->size;
+    struct blocks *send = &alltoall->send;
+    size_t *offsets = alltoall->input_copy =
+        malloc(size * sizeof *offsets + total_bytes(send, size));
+    if (!offsets) {
+        fail_for_memory(&alltoall->collective);
+        return SOURCES_LACK_MEMORY;
+    }
+    char *copy = (char *)(offsets + size);
+    size_t copied = 0;
+    for (int rank = 0; rank < size; copied += send->bytes[rank++]) {
+        offsets[rank] = copied;
+        copy_bytes(copy + copied, blocks_part(send, rank).iov_base, send->bytes[rank]);
+    }
+    send->base = copy;
+    send->offsets = offsets;
+    return SOURCES_STAY;
+}
+
+static bool begin_on_board(struct alltoall *alltoall)
+{
+    alltoall->input_copy = NULL;
+    alltoall->collective.step = finish_on_board;
+    run_begin_on_board(alltoall,
+                       has_equal_layouts(alltoall) ? SOURCES_ARE_SINKS : copy_input(alltoall));
+    return finish_on_board(&alltoall->collective);
+}
+
+/* ---- Otherwise, in passes -------------------------------------------------------------------- */
+
 static size_t slice_start(const struct in_place *state, size_t bytes, size_t pass)
 {
     return (size_t)((unsigned __int128)bytes * pass / state->passes);
-}
-
-static bool has_equal_layouts(const struct in_place *state, int size)
-{
-    for (int rank = 0; rank < size; rank++)
-        if (state->send.bytes[rank] != state->receive.bytes[rank] ||
-            (state->send.bytes[rank] && state->send.offsets[rank] != state->receive.offsets[rank]))
-            return false;
-    return true;
 }
 
 /* Without memory it asks for no passes, which fails the call everywhere. */
 static size_t allocate_copy(struct in_place *state, struct collective *collective)
 {
     const sinew_comm *comm = collective->comm;
-    size_t total = 0;
-    for (int rank = 0; rank < comm->size; rank++)
-        total = min_size(total + state->send.bytes[rank], PTRDIFF_MAX / 2);
+    size_t total = total_bytes(&state->send, comm->size);
     size_t limit = max_size(comm->context->settings.scratch_limit / 2, 4 * KIB);
     size_t passes = state->copies_all ? 1 : total / limit + 1;
     state->copy = malloc(total / passes + comm->size);
     if (state->copy) return passes;
-    collective_fail(collective, fail_memory("the input of an all-to-all in place"));
+    fail_for_memory(collective);
     return 0;
 }
 
@@ -59,7 +115,7 @@ static bool offer_terms(struct alltoall *alltoall)
     *state = (struct in_place){.send = alltoall->send, .receive = alltoall->receive};
     state->own = (struct terms *)(state->arrays + 4L * size);
     state->theirs = state->own + size;
-    state->copies_all = !has_equal_layouts(state, size);
+    state->copies_all = !has_equal_layouts(alltoall);
     size_t passes = allocate_copy(state, &alltoall->collective);
     for (int rank = 0; rank < size; rank++) {
         state->own[rank] =
@@ -124,6 +180,8 @@ static void ready_pass(struct alltoall *alltoall, struct in_place *state)
 bool in_place_step(struct collective *collective)
 {
     struct alltoall *alltoall = (struct alltoall *)collective;
+    if (!alltoall->in_place && !run_settle(alltoall)) return false;
+    if (run_is_on_board(alltoall)) return begin_on_board(alltoall);
     /* The others are waiting for this rank, so it tries until there is memory for a few words. */
     if (!alltoall->in_place && !offer_terms(alltoall)) return false;
     struct in_place *state = alltoall->in_place;

@@ -1,5 +1,5 @@
-/* The all-to-all in place. It runs in passes, each of which copies out a slice of every block and
- * then receives into the same places, so that the copy stays within the scratch limit. */
+/* The all-to-all in place. A slice of every block is copied out before its place is received
+ * into, so that the copy stays within the scratch limit. */
 #pragma once
 
 #include "coll/alltoall/state.h"

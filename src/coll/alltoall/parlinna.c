@@ -74,8 +74,7 @@ static int first_distance(const struct alltoall *alltoall, int piece)
     return (int)(hosts * piece / state_of(alltoall)->pieces);
 }
 
-/* ---- Filling ----------------------------------------------------------------------------------
- */
+/* ---- Filling --------------------------------------------------------------------------------- */
 
 /* Writes the entries that the rank in `place` sends on, or with no `to` only measures them. */
 static size_t pack_for(const struct alltoall *alltoall, int piece, int place, char *to)
@@ -149,8 +148,7 @@ static void work_ahead(struct alltoall *alltoall, bool may_wait)
     alltoall->is_caller_filling = false;
 }
 
-/* ---- Within the host --------------------------------------------------------------------------
- */
+/* ---- Within the host ------------------------------------------------------------------------- */
 
 static struct slot *slot_being_routed(struct router *router)
 {
@@ -231,8 +229,7 @@ static bool route_piece(struct alltoall *alltoall)
     return true;
 }
 
-/* ---- Between hosts ----------------------------------------------------------------------------
- */
+/* ---- Between hosts --------------------------------------------------------------------------- */
 
 static void keep_own_entries(struct alltoall *alltoall, struct slot *slot)
 {
@@ -329,8 +326,7 @@ static bool receive_entries(struct alltoall *alltoall)
     return false;
 }
 
-/* ---- The algorithm ----------------------------------------------------------------------------
- */
+/* ---- The algorithm --------------------------------------------------------------------------- */
 
 static void begin(struct alltoall *alltoall)
 {

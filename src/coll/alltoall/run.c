@@ -9,8 +9,7 @@ static struct board *board_of(const struct alltoall *alltoall)
     return alltoall->collective.comm->collectives->board;
 }
 
-/* ---- All ranks on one host: the board's cells are the manifest --------------------------------
- */
+/* ---- All ranks on one host: the board's cells are the manifest ------------------------------- */
 
 static bool place_any_block(struct collective *collective, struct lane *lane, size_t bytes)
 {
@@ -35,18 +34,16 @@ static bool await_sizes_on_board(struct alltoall *alltoall)
     return exchange_on_board(alltoall);
 }
 
-static bool begin_on_board(struct alltoall *alltoall)
+void run_begin_on_board(struct alltoall *alltoall, enum sources sources)
 {
     struct board *board = board_of(alltoall);
     board_for_each (lane, board) blocks_get(&alltoall->send, lane->rank, &lane->source);
-    host_exchange_begin(&alltoall->host, &alltoall->collective, place_any_block);
-    if (!alltoall->inbox) manifest_copy_own_block(alltoall);
+    host_exchange_begin(&alltoall->host, &alltoall->collective, place_any_block, sources);
+    if (!alltoall->inbox && sources == SOURCES_STAY) manifest_copy_own_block(alltoall);
     alltoall->stage = alltoall->inbox ? await_sizes_on_board : exchange_on_board;
-    return alltoall->stage(alltoall);
 }
 
-/* ---- Otherwise: an algorithm relays it while the direct blocks are under way ------------------
- */
+/* ---- Otherwise: an algorithm relays it while the direct blocks are under way ----------------- */
 
 static bool place_direct_block(struct collective *collective, struct lane *lane, size_t bytes)
 {
@@ -83,7 +80,8 @@ static bool relay(struct alltoall *alltoall)
             if (!workspace->correspondents[lane->rank].goes_direct)
                 lane->source = buffer_of(NULL, 0);
         }
-        host_exchange_begin(&alltoall->host, &alltoall->collective, place_direct_block);
+        host_exchange_begin(&alltoall->host, &alltoall->collective, place_direct_block,
+                            SOURCES_STAY);
     }
     manifest_copy_own_block(alltoall);
     alltoall->stage = finish_direct_blocks;
@@ -109,15 +107,10 @@ static __attribute__((noinline)) bool begin_relaying(struct alltoall *alltoall)
 
 static bool begin(struct alltoall *alltoall)
 {
-    const sinew_comm *comm = alltoall->collective.comm;
-    struct workspace *workspace = workspace_of(comm);
-    if (workspace->algorithm == &bundled_algorithm &&
-        comm->collectives->placement.host_count == 1) {
-        if (!board_prepare(&alltoall->collective)) return false;
-        if (likely(board_of(alltoall)->state != BOARD_ABSENT)) return begin_on_board(alltoall);
-        workspace->algorithm = &linear_algorithm;
-    }
-    return begin_relaying(alltoall);
+    if (!run_settle(alltoall)) return false;
+    if (unlikely(!run_is_on_board(alltoall))) return begin_relaying(alltoall);
+    run_begin_on_board(alltoall, SOURCES_STAY);
+    return alltoall->stage(alltoall);
 }
 
 void run_ready(struct alltoall *alltoall)

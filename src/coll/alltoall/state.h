@@ -64,8 +64,9 @@ struct alltoall {
     struct blocks send;
     struct blocks receive; /* with an inbox, only once the manifest is complete */
     sinew_inbox *inbox;
-    unsigned *runs; /* NULL, or a plan's count of those unfinished */
-    struct in_place *in_place;
+    unsigned *runs;            /* NULL, or a plan's count of those unfinished */
+    struct in_place *in_place; /* these two: see in_place.c */
+    void *input_copy;
 
     bool (*stage)(struct alltoall *alltoall); /* true when the exchange is over */
     struct host_exchange host;

@@ -63,3 +63,16 @@ static inline bool board_prepare(struct collective *collective)
     return likely(collective->comm->collectives->board->state >= BOARD_READY) ||
            board_set_up(collective);
 }
+
+/* False until board_joins_all() can be asked. */
+static inline bool board_settle_one_host(struct collective *collective)
+{
+    return collective->comm->collectives->placement.host_count > 1 || board_prepare(collective);
+}
+
+/* Whether there is a lane to every other rank. Lane i then leads i + 1 ranks on. */
+static inline bool board_joins_all(const sinew_comm *comm)
+{
+    return comm->collectives->placement.host_count == 1 &&
+           comm->collectives->board->state != BOARD_ABSENT;
+}

@@ -7,6 +7,9 @@
 /* Below this, a further turn costs more than a second copy. */
 #define LOAN_MIN (8 * KIB)
 
+/* In place of a signature, which has a kind. */
+enum { LACKS_MEMORY = 0 };
+
 static struct board *board_of(const struct host_exchange *exchange)
 {
     return exchange->collective->comm->collectives->board;
@@ -44,7 +47,7 @@ static COLD void count_block(sinew_message_counts *counts, size_t bytes)
 }
 
 void host_exchange_begin(struct host_exchange *exchange, struct collective *collective,
-                         block_placer *place)
+                         block_placer *place, enum sources sources)
 {
     *exchange = (struct host_exchange){collective, place, .awaited_by = INT_MAX};
     struct board *board = board_of(exchange);
@@ -57,12 +60,16 @@ void host_exchange_begin(struct host_exchange *exchange, struct collective *coll
         board_for_each (lane, board) count_block(&lane->peer->traffic.sent, lane->source.bytes);
 
     uint32_t signature = signature_of(collective);
+    if (unlikely(sources == SOURCES_LACK_MEMORY)) {
+        board_for_each (lane, board) lane->source = buffer_of(NULL, 0);
+        signature = LACKS_MEMORY;
+    }
     /* The rank before this one writes to it first, so it is read first. */
     struct lane **place_in_order = board->open + board->lane_count;
     board_for_each (lane, board) {
         lane->unsent = lane->source.bytes;
         lane->is_placed = false;
-        if (lane->unsent >= LOAN_MIN) lane_offer_loan(lane);
+        if (lane->unsent >= LOAN_MIN && sources == SOURCES_STAY) lane_offer_loan(lane);
         lane_write(lane, signature);
         *--place_in_order = lane;
     }
@@ -92,7 +99,10 @@ static void place_block(struct host_exchange *exchange, struct lane *lane)
     struct collective *collective = exchange->collective;
     const struct cell *cell = lane->in.cell;
     bool agrees = cell->signature == signature_of(collective);
-    if (unlikely(!agrees)) collective_fail_signature(collective, lane->rank, cell->signature);
+    if (unlikely(cell->signature == LACKS_MEMORY))
+        collective_fail_after(collective, lane->rank, SINEW_ERR_MEMORY);
+    else if (unlikely(!agrees))
+        collective_fail_signature(collective, lane->rank, cell->signature);
     lane->discards = !agrees || !exchange->place(collective, lane, cell->bytes);
     lane->is_placed = true;
     lane->received = 0;

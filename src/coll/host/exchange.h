@@ -14,9 +14,15 @@ struct host_exchange {
     bool may_be_last; /* it has begun, and not yet had to wait */
 };
 
+enum sources {
+    SOURCES_STAY,
+    SOURCES_ARE_SINKS,   /* a piece leaves before the one that replaces it comes */
+    SOURCES_LACK_MEMORY, /* there are none, and the others fail too */
+};
+
 /* Begins each lane's first turn, after the caller has set the sources. */
 void host_exchange_begin(struct host_exchange *exchange, struct collective *collective,
-                         block_placer *place);
+                         block_placer *place, enum sources sources);
 
 /* Before the first step: false until the size of every lane's block is in `sizes`, by rank. */
 bool host_exchange_peek(struct host_exchange *exchange, size_t *sizes);
