@@ -117,8 +117,9 @@ static COLD struct comm *adopt(MPI_Comm comm)
     struct comm *own = &kept_by_mpi;
     int code = inter ? MPI_SUCCESS : form(comm, &own);
     if (code == MPI_SUCCESS) code = PMPI_Comm_set_attr(comm, keyval, own);
-    if (code != MPI_SUCCESS) PMPI_Abort(comm, code_raise(comm, code));
-    return own;
+    if (code == MPI_SUCCESS) return own;
+    PMPI_Abort(comm, code_raise(comm, code));
+    abort();
 }
 
 static __attribute__((noinline)) struct comm *look_up(MPI_Comm comm, struct shortcut *shortcut)
@@ -130,7 +131,7 @@ static __attribute__((noinline)) struct comm *look_up(MPI_Comm comm, struct shor
     int found = 0;
     if (PMPI_Comm_get_attr(comm, keyval, &own, &found) != MPI_SUCCESS) return NULL;
     if (!found) own = adopt(comm);
-    if (!own->sinew) own = NULL;
+    if (own == &kept_by_mpi) own = NULL;
     if (atomic_compare_exchange_strong(&shortcut->handle, &(uintptr_t){VACANT}, FILLING)) {
         shortcut->own = own;
         shortcut->handle = (uintptr_t)comm;

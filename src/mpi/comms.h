@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 struct comm {
-    sinew_comm *sinew;           /* NULL for one that MPI keeps to itself */
+    sinew_comm *sinew;
     struct mpi_context *context; /* NULL unless it has one to itself */
     int rank;
     int size;

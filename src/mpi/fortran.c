@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* An Open MPI with wider INTEGERs keeps its bindings. */
-EXPORTED const bool sinew_bridge_takes_fortran = sizeof(MPI_Fint) == sizeof(int);
+EXPORTED const bool sinew_bridge_takes_fortran = _Generic((MPI_Fint)0, int : true, default : false);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define DECLARE_C(name, form, parameters, arguments) int sinew_bridge_##name parameters;

@@ -50,7 +50,11 @@ static void open_disabled(size_t queue_size)
     EXPECT_OK(fi_domain(fabric, info, &domain, NULL));
     struct fi_cq_attr attributes = {.size = queue_size, .format = FI_CQ_FORMAT_MSG};
     EXPECT_OK(fi_cq_open(domain, &attributes, &queue, NULL));
-    EXPECT_OK(fi_av_open(domain, &(struct fi_av_attr){0}, &vector, NULL));
+    struct fi_av_attr kind = {.type = info->domain_attr->av_type};
+    if (kind.type != FI_AV_TABLE)
+        EXPECT_EQUAL(fi_av_open(domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &vector, NULL),
+                     -FI_EINVAL);
+    EXPECT_OK(fi_av_open(domain, &kind, &vector, NULL));
     EXPECT_OK(fi_endpoint(domain, info, &endpoint, NULL));
     EXPECT_OK(fi_ep_bind(endpoint, &vector->fid, 0));
     EXPECT_OK(fi_ep_bind(endpoint, &queue->fid, FI_TRANSMIT | FI_RECV));

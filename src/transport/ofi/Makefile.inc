@@ -34,6 +34,9 @@ libsinew_ofi_la_SOURCES = \
     src/transport/ofi/region.h \
     src/transport/ofi/send.c \
     src/transport/ofi/send.h \
+    src/transport/ofi/unpack.c \
+    src/transport/ofi/unpack.h \
+    src/transport/ofi/wire.h \
     src/util/addresses.c \
     src/util/pool.c
 libsinew_ofi_la_CFLAGS = $(AM_CFLAGS) $(LIBFABRIC_CFLAGS) $(HWLOC_CFLAGS)

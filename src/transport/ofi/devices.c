@@ -23,7 +23,6 @@ static struct fi_info *make_hints(const struct quirks *quirks)
     hints->ep_attr->rx_ctx_cnt = quirks->connected ? FI_SHARED_CONTEXT : 0;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    hints->domain_attr->av_type = FI_AV_TABLE;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;

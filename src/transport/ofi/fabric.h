@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/ofi/quirks.h"
+#include "transport/ofi/unpack.h"
 #include "util/error.h"
 #include "util/list.h"
 #include "util/pool.h"
@@ -65,7 +66,7 @@ struct fabric {
     struct fid_ep *endpoint; /* takes all receives; when connected, it is a shared context */
 
     size_t slots[DIRECTIONS]; /* how many more operations each queue may be given */
-    bool refused; /* libfabric turned something away, and no event will say when to retry */
+    bool refused;    /* libfabric turned something away, and no event will say when to retry */
     bool is_drained; /* no completion was there, and no call since can have made one */
     bool has_finished_any; /* operation, since the last `arm` */
 
@@ -79,8 +80,7 @@ struct fabric {
     struct list frames;
     struct list spare_frames;
     struct list unposted_frames; /* receive buffers that libfabric has yet to take */
-    void *sources;               /* a search tree, for putting frames in order */
-    struct source *last_source;
+    struct unpacker unpacker;
 
     struct connections *connections; /* connected only */
 

@@ -1,28 +1,9 @@
-/* Frames: the provider's own buffers, and the libfabric messages that they carry.
- *
- * On the wire a frame is a frame_header and then one or more packets. Each is a packet_header and
- * a payload, and starts at a multiple of FRAME_ALIGNMENT. */
+/* Frames: the provider's own buffers, each of which carries one libfabric message. */
 #pragma once
 
 #include "transport/ofi/fabric.h"
 
 #include <stdalign.h>
-
-enum { FRAME_ALIGNMENT = 8 };
-
-struct frame_header {
-    uint64_t secret;
-    peer_id from;
-    uint32_t stream; /* names the sender's link, whose frames `sequence` counts from 0 */
-    uint64_t sequence;
-};
-
-struct packet_header {
-    struct header header;
-    uint64_t bytes;
-};
-
-enum { FRAME_OVERHEAD = sizeof(struct frame_header) + sizeof(struct packet_header) };
 
 struct frame {
     struct operation operation;
@@ -31,7 +12,7 @@ struct frame {
     void *descriptor;
     size_t used;
     size_t waiter_count;
-    bool is_owed; /* counts as `unsent`: it holds a packet that was reported done */
+    bool is_owed;           /* counts as `unsent`: it holds a packet that was reported done */
     struct iovec pieces[2]; /* some providers read these until the send completes */
     alignas(CACHE_LINE) char bytes[];
 };

@@ -86,7 +86,7 @@ static void close_fabric(struct transport *transport)
     CLOSE(fabric->domain);
     CLOSE(fabric->handle);
     fi_freeinfo(fabric->info);
-    receive_close(fabric);
+    unpacker_close(&fabric->unpacker);
     pool_destroy(&fabric->operations);
     free(fabric);
 }
@@ -140,7 +140,10 @@ static int open_unconnected(struct fabric *fabric, const struct transport_params
     fabric->slots[RECEIVING] = min_size(info->rx_attr->size, QUEUE_MAX);
     int result = open_completions(fabric);
     if (result != SINEW_OK) return result;
-    struct fi_av_attr peers = {.type = FI_AV_TABLE, .count = params->job_size};
+    /* Some builds of opx have only maps, and refuse to be left the choice. */
+    enum fi_av_type kind = info->domain_attr->av_type;
+    struct fi_av_attr peers = {.type = kind == FI_AV_UNSPEC ? FI_AV_TABLE : kind,
+                               .count = params->job_size};
     TRY(fi_av_open, fabric->domain, &peers, &fabric->peers, NULL);
     TRY(fi_endpoint, fabric->domain, info, &fabric->endpoint, NULL);
     TRY(fi_ep_bind, fabric->endpoint, &fabric->peers->fid, 0);
@@ -237,6 +240,8 @@ static int open_fabric(const struct transport_params *params, struct transport *
                         .secret = params->secret};
     snprintf(fabric->name, sizeof fabric->name, "%s", params->name);
     fabric->quirks = quirks_of(fabric->name);
+    fabric->unpacker = (struct unpacker){params->up, params->owner, params->secret,
+                                         .arrives_in_order = fabric->quirks.connected};
     struct list *lists[] = {&fabric->links,  &fabric->batching,     &fabric->ended,
                             &fabric->frames, &fabric->spare_frames, &fabric->unposted_frames};
     for (size_t i = 0; i < COUNT_OF(lists); i++) list_init(lists[i]);

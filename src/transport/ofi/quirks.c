@@ -17,7 +17,8 @@ static const struct quirks table[] = {
      .refusal_advice = "Slingshot needs a VNI and a service from the launcher, in SLINGSHOT_VNIS, "
                        "SLINGSHOT_DEVICES and SLINGSHOT_SVC_IDS. Start the job with srun, and pass "
                        "it --network=single_node_vni for a step on one host"},
-    {"opx", .max_payload = 8 * KIB - 128, .shares_out_devices = true, .cannot_sleep = true},
+    /* It picks the nearest device itself, whichever one is opened. */
+    {"opx", .max_payload = 8 * KIB - 128, .cannot_sleep = true},
     {"net", .max_payload = 64 * KIB, .cannot_sleep = true},
 };
 

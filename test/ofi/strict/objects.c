@@ -47,7 +47,7 @@ static int close_vector(struct fid *fid)
 static int open_vector(struct fid_domain *domain, struct fi_av_attr *attributes,
                        struct fid_av **fid, void *context)
 {
-    (void)attributes;
+    if (contract.has_only_maps && attributes->type != MAP_OF_ADDRESSES) return -FI_EINVAL;
     static struct fi_ops base = {sizeof base, .close = close_vector};
     static struct fi_ops_av ops = {sizeof ops, .insert = insert_names};
     struct vector *vector = zeroed(sizeof *vector);

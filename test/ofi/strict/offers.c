@@ -86,7 +86,7 @@ static struct fi_info *describe(const struct offer *offer, size_t device,
     info->ep_attr->mem_tag_format = UINT64_C(0xaaaaaaaaaaaaaaaa) >> (64 - contract.tag_bits);
     info->domain_attr->threading = FI_THREAD_DOMAIN;
     info->domain_attr->control_progress = info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    info->domain_attr->av_type = FI_AV_TABLE;
+    info->domain_attr->av_type = contract.has_only_maps ? MAP_OF_ADDRESSES : FI_AV_TABLE;
     info->domain_attr->mr_mode =
         offer->mr_mode | (hints ? offer->optional_mr_mode & hints->domain_attr->mr_mode : 0);
     info->domain_attr->mr_key_size = sizeof(uint64_t);

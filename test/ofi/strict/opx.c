@@ -20,5 +20,6 @@ const struct contract contract = {
     .domain_suffix = "",
     .tag_bits = 64,
     .eager_max = 8192,
+    .has_only_maps = true, /* as libfabric 1.17 builds it */
     .admit = admit,
 };

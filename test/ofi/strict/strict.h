@@ -35,12 +35,16 @@ struct contract {
     int tag_bits;
     size_t eager_max; /* a larger send completes only once it is matched */
     bool can_wait;
+    bool has_only_maps;         /* as address vectors */
     bool aborts_without_events; /* when a peer uses a bad key */
     /* Gives the number that peers must share, or fails as fi_domain would. May be NULL. */
     int (*admit)(const struct fi_info *info, uint64_t *network);
     /* A variable that must be "0" for there to be a descriptor to wait on, or NULL. */
     const char *wait_switch;
 };
+
+/* FI_AV_MAP, which 2.x deprecates. */
+#define MAP_OF_ADDRESSES ((enum fi_av_type)1)
 
 /* Each stand-in defines this. */
 extern const struct contract contract;
