@@ -2,11 +2,14 @@
  *
  * Conventions
  * - A call returns SINEW_OK or a negative code, and sinew_last_error() then names the cause.
- * - Sizes and offsets count bytes. A buffer of no bytes may be NULL.
+ * - Calls that make, change or free an object are named after it, as sinew_queue_add() is. Those
+ *   that move data begin with their verb, and take the communicator or window first.
+ * - Sizes and offsets count bytes, and timeouts milliseconds. A buffer of no bytes may be NULL.
  * - With a NULL `request` an operation blocks. Otherwise it returns at once, and `*request` is
  *   NULL if it has already finished or failed.
  * - Buffers and `status` are borrowed until the operation completes. Arrays of sizes, offsets and
  *   iovecs are not needed after the call returns.
+ * - The `reserved` fields of a struct that the caller fills must be zero.
  * - A call that fails with SINEW_ERR_ARGUMENT has had no effect.
  * - Any thread may make any call at any time, except during and after sinew_finalize().
  */
@@ -29,6 +32,9 @@ typedef struct sinew_request sinew_request;
 typedef struct sinew_queue sinew_queue;
 typedef struct sinew_listener sinew_listener;
 typedef struct sinew_window sinew_window;
+typedef struct sinew_plan sinew_plan;
+typedef struct sinew_stream sinew_stream;
+typedef struct sinew_flow sinew_flow;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -115,6 +121,7 @@ int sinew_init(const sinew_config *config, sinew_comm **world);
  * It may wait for the other ranks to finalize. */
 int sinew_finalize(sinew_comm *world);
 
+/* This process's number in the communicator, from 0, and how many there are. */
 int sinew_rank(const sinew_comm *comm);
 int sinew_size(const sinew_comm *comm);
 
@@ -125,6 +132,8 @@ int sinew_size(const sinew_comm *comm);
 /* Collective. The ranks with one `color`, 0 or more, get a communicator in the order of their keys
  * and then of their ranks. With SINEW_NO_COLOR, `*part` is NULL. */
 int sinew_comm_split(sinew_comm *comm, int color, int key, sinew_comm **part);
+
+/* Collective. The same ranks, with messages and collectives of their own. */
 int sinew_comm_dup(sinew_comm *comm, sinew_comm **copy);
 
 /* Only the `ranks` call it, all with the same list, which gives the new order. The others may even
@@ -163,6 +172,10 @@ int sinew_wait(sinew_request **request, int timeout_ms);
  * failed: then it returns the first failure. `results`, which may be NULL, gets each one's code. */
 int sinew_wait_all(sinew_request **requests, size_t count, int *results, int timeout_ms);
 
+/* Waits for one of `requests`, and treats it as sinew_wait() does. `*index` is its place, or
+ * `count` after a timeout and when all are NULL. The first of those that have finished is taken. */
+int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int timeout_ms);
+
 /* Asks a send or receive to end early, and never waits. The request must still be waited for: it
  * gives SINEW_ERR_CANCELLED if its message was never matched, and otherwise finishes as usual, as
  * all other operations do. `request` may be NULL. */
@@ -170,10 +183,6 @@ int sinew_cancel(sinew_request *request);
 
 /* Which ranks, or which exhausted limit, it is waiting for. Valid until the thread's next call. */
 const char *sinew_explain(const sinew_request *request);
-
-/* Waits for one of `requests`, and treats it as sinew_wait() does. `*index` is its place, or
- * `count` after a timeout and when all are NULL. The first of those that have finished is taken. */
-int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int timeout_ms);
 
 /* ---- Completion queues ----------------------------------------------------------------------- */
 
@@ -198,8 +207,7 @@ typedef void sinew_callback(const sinew_event *event, void *user);
 int sinew_queue_add_callback(sinew_queue *queue, sinew_request **request, uint64_t value,
                              sinew_callback *callback, void *user);
 
-/* Has the queue advance the communicator's context and run its handlers, as adding a request does.
- */
+/* Has the queue advance the communicator's context and run its handlers, as a request does. */
 int sinew_queue_attach(sinew_queue *queue, sinew_comm *comm);
 
 /* Takes events in the order of finishing. `*count` may be 0 where callbacks or handlers are used. A
@@ -291,8 +299,7 @@ typedef struct {
  * that each rank sent their messages. A handler may post operations, but must not wait. */
 typedef void sinew_handler(const sinew_active_message *message, void *user);
 
-/* A NULL `handler` removes it. Until a message has a handler, it and its sender's later ones wait.
- */
+/* A NULL `handler` removes it. A message waits for its handler, as do its sender's later ones. */
 int sinew_handler_set(sinew_comm *comm, uint32_t id, sinew_handler *handler, void *user);
 
 /* Header and payload may have any size. Inside a handler, a NULL `request` copies what cannot go at
@@ -335,15 +342,7 @@ typedef struct {
 /* Describes the cache that registers all other memory. It is idle where no transport needs it. */
 int sinew_count_registrations(sinew_comm *comm, sinew_registration_counts *counts);
 
-/* ---- Collectives ----------------------------------------------------------------------------- */
-
-/* All ranks post a communicator's collectives in the same order, and they complete in that order.
- * If they disagree on the call, a size, the type, the operation or the root, those that cannot have
- * a right result get SINEW_ERR_MISMATCH, which names two of them. What only the root needs is
- * ignored elsewhere, and NULL offsets mean packed in rank order. */
-
-/* As `send`: the input is in `recv`. An all-to-all is in place on all ranks or on none. */
-#define SINEW_IN_PLACE ((const void *)1)
+/* ---- Types and operations, for reductions, atomics and streams ------------------------------- */
 
 typedef uint32_t sinew_type;
 enum {
@@ -400,6 +399,16 @@ int sinew_op_create(sinew_comm *comm, sinew_combiner *combine, void *user, uint3
                     sinew_op *op);
 int sinew_op_free(sinew_comm *comm, sinew_op op);
 
+/* ---- Collectives ----------------------------------------------------------------------------- */
+
+/* All ranks post a communicator's collectives in the same order, and they complete in that order.
+ * If they disagree on the call, a size, the type, the operation or the root, those that cannot have
+ * a right result get SINEW_ERR_MISMATCH, which names two of them. What only the root needs is
+ * ignored elsewhere, and NULL offsets mean packed in rank order. */
+
+/* As `send`: the input is in `recv`. An all-to-all is in place on all ranks or on none. */
+#define SINEW_IN_PLACE ((const void *)1)
+
 /* Sends rank r the `send_bytes[r]` at `send + send_offsets[r]`, and receives from it likewise. NULL
  * offsets mean packed in rank order. In place, the send arrays describe `recv` before the call. */
 int sinew_alltoallv(sinew_comm *comm, const void *send, const size_t *send_bytes,
@@ -410,18 +419,21 @@ int sinew_alltoallv(sinew_comm *comm, const void *send, const size_t *send_bytes
 int sinew_alltoall(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
                    sinew_request **request);
 
+/* Completes on no rank before all have posted it. */
 int sinew_barrier(sinew_comm *comm, sinew_request **request);
 
+/* Gives every rank the root's `data`. */
 int sinew_bcast(sinew_comm *comm, void *data, size_t bytes, int root, sinew_request **request);
 
-/* In place, each rank's input is at its own position in `recv`. Rank r sends `recv_bytes[r]`. */
+/* Gives every rank a block from each. In place, a rank's input is at its own position in `recv`. In
+ * the second form, rank r sends `recv_bytes[r]`. */
 int sinew_allgather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each,
                     sinew_request **request);
 int sinew_allgatherv(sinew_comm *comm, const void *send, void *recv, const size_t *recv_bytes,
                      const size_t *recv_offsets, sinew_request **request);
 
-/* The root's own block stays where it is if the root gives SINEW_IN_PLACE: as a gather's `send`, or
- * cast to a scatter's `recv`. */
+/* Move a block from each rank to the root, or back. The root's own stays where it is if the root
+ * gives SINEW_IN_PLACE: as a gather's `send`, or cast to a scatter's `recv`. */
 int sinew_gather(sinew_comm *comm, const void *send, void *recv, size_t bytes_each, int root,
                  sinew_request **request);
 int sinew_gatherv(sinew_comm *comm, const void *send, size_t send_bytes, void *recv,
@@ -433,8 +445,8 @@ int sinew_scatterv(sinew_comm *comm, const void *send, const size_t *send_bytes,
                    const size_t *send_offsets, void *recv, size_t recv_bytes, int root,
                    sinew_request **request);
 
-/* Counts are in elements. Every rank gets the same bits, and so does every run that has the same
- * ranks sharing hosts. */
+/* Combine all ranks' `count` elements, for every rank or for the root. Every rank gets the same
+ * bits, and so does every run that has the same ranks sharing hosts. */
 int sinew_allreduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
                     sinew_op op, sinew_request **request);
 int sinew_reduce(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
@@ -470,6 +482,7 @@ typedef struct {
     uint64_t reserved[8];
 } sinew_inbox;
 
+/* Frees the library's memory. The inbox can then be used again. */
 void sinew_inbox_free(sinew_inbox *inbox);
 
 /* Sends as sinew_alltoallv() does. The inbox gets one block from each rank, empty or not. */
@@ -490,8 +503,6 @@ int sinew_reply(sinew_comm *comm, const sinew_inbox *inbox, const void *replies,
                 sinew_type type, sinew_op op, sinew_request **request);
 
 /* ---- Plans: collectives that are checked and set up once, and run many times ----------------- */
-
-typedef struct sinew_plan sinew_plan;
 
 /* One side of an all-to-all, with arrays by rank. Rank r's block begins at `data + offsets[r]`. If
  * there are `row_bytes`, it is made of rows of `row_bytes[r]` that begin `stride` apart. */
@@ -574,6 +585,7 @@ typedef struct {
     size_t remote_stride;
 } sinew_strides;
 
+/* Move blocks that lie at even distances. */
 int sinew_put_strided(sinew_window *window, int to, size_t offset, const void *data,
                       const sinew_strides *strides, sinew_request **request);
 int sinew_get_strided(sinew_window *window, int from, size_t offset, void *data,
@@ -585,6 +597,7 @@ typedef struct {
     size_t bytes;
 } sinew_piece;
 
+/* Move pieces that lie anywhere. */
 int sinew_putv(sinew_window *window, int to, const sinew_piece *pieces, size_t count,
                sinew_request **request);
 int sinew_getv(sinew_window *window, int from, const sinew_piece *pieces, size_t count,
@@ -657,9 +670,8 @@ int sinew_count_traffic(sinew_comm *comm, int rank, sinew_traffic *traffic);
 
 /* ---- Streams --------------------------------------------------------------------------------- */
 
-/* A bounded FIFO of items inside one process. The program or an operation writes it, and the
- * program or one operation reads it. Each end is for one thread at a time. */
-typedef struct sinew_stream sinew_stream;
+/* A stream is a bounded FIFO of items inside one process. The program or an operation writes it,
+ * and the program or one operation reads it. Each end is for one thread at a time. */
 
 /* `capacity` is rounded up to a power of two, and 0 gives 1 MiB. SINEW_UINT8 suits any data. The
  * stream serves all communicators of the context, and ends with it at the latest. */
@@ -762,7 +774,6 @@ int sinew_stream_collective(sinew_comm *comm, const sinew_streamed_call *call,
 
 /* Making a flow is collective, and all ranks give the same description. Only destinations need an
  * `out`, which ends with the flow. */
-typedef struct sinew_flow sinew_flow;
 
 /* Carries the source's `in`, up to its end, to each destination, at the pace of the slowest. */
 int sinew_flow_create_circuit(sinew_comm *comm, int source, const int *destinations, size_t count,
@@ -775,8 +786,11 @@ typedef struct {
     int destination;
 } sinew_route;
 
+/* Delivers each packet whole, and those of one source and id in order. */
 int sinew_flow_create_packet(sinew_comm *comm, const sinew_route *routes, size_t count,
                              sinew_stream *out, sinew_flow **flow);
+
+/* Sends a packet to each destination of its id. It fails if there is none. */
 int sinew_flow_send(sinew_flow *flow, uint64_t id, const void *data, size_t bytes,
                     sinew_request **request);
 

@@ -20,6 +20,9 @@ libinternal_la_SOURCES += \
     src/coll/alltoall/manifest.c \
     src/coll/alltoall/manifest.h \
     src/coll/alltoall/parlinna.c \
+    src/coll/alltoall/parlinna_fill.c \
+    src/coll/alltoall/parlinna_fill.h \
+    src/coll/alltoall/parlinna_state.h \
     src/coll/alltoall/parlogna.c \
     src/coll/alltoall/plan.c \
     src/coll/alltoall/run.c \

@@ -45,21 +45,6 @@ static inline struct bundled *state_of(const struct collective *collective)
     return workspace_of(collective->comm)->bundled;
 }
 
-static inline const struct placement *placement_of(const struct collective *collective)
-{
-    return &collective->comm->collectives->placement;
-}
-
-static inline struct board *board_of(const struct collective *collective)
-{
-    return collective->comm->collectives->board;
-}
-
-static inline int host_at(const struct placement *placement, int distance)
-{
-    return ring_step(placement->host, distance, placement->host_count);
-}
-
 static inline struct cursor extent_of(const void *table, int index)
 {
     const struct extent *extent = (const struct extent *)table + index;

@@ -7,146 +7,9 @@
  * slots in turn, so that the posting thread fills one, without the lock, while the service thread
  * sends the other, be it of the same call or of the call before. */
 #include "coll/alltoall/manifest.h"
-#include "coll/router.h"
-#include "core/progress.h"
+#include "coll/alltoall/parlinna_fill.h"
+#include "coll/alltoall/parlinna_state.h"
 #include "core/service.h"
-
-enum slot_state { SLOT_FREE, SLOT_FILLING, SLOT_READY, SLOT_ROUTING, SLOT_SENDING };
-
-struct slot {
-    _Atomic enum slot_state state;
-    struct scratch filled; /* this rank's entries, a run for each place in the host */
-    size_t *ends;
-    struct scratch *gathered; /* by source's place: its entries that this rank sends on */
-    struct cursor *cursors;
-    struct scratch coalesced;
-    struct flight flight;
-};
-
-/* Steps through the messages of one side: by distance round the hosts, by rank, by entry. */
-struct walk {
-    int distance;
-    int place;
-    int source;
-};
-
-struct parlinna {
-    struct router router;
-    struct slot slots[2];
-    unsigned fills; /* pieces since the beginning, which pick the slots */
-    unsigned routes;
-    unsigned sends;
-    uint64_t next_to_fill; /* the sequence number of a queued call that may start filling */
-
-    int pieces;
-    int pieces_routed; /* of the running call */
-    int pieces_sent;
-    struct walk out;
-    struct walk in;
-    struct flight incoming;
-    int batch;
-    int expected;
-    struct awaited {
-        struct parcel parcel;
-        const int *sources;
-        int source_count;
-    } * awaited;
-};
-
-static struct parlinna *state_of(const struct alltoall *alltoall)
-{
-    return workspace_of(alltoall->collective.comm)->parlinna;
-}
-
-static const struct placement *placement_of(const struct collective *collective)
-{
-    return &collective->comm->collectives->placement;
-}
-
-static int host_at(const struct placement *placement, int distance)
-{
-    return ring_step(placement->host, distance, placement->host_count);
-}
-
-static int first_distance(const struct alltoall *alltoall, int piece)
-{
-    int64_t hosts = placement_of(&alltoall->collective)->host_count;
-    return (int)(hosts * piece / state_of(alltoall)->pieces);
-}
-
-/* ---- Filling --------------------------------------------------------------------------------- */
-
-/* Writes the entries that the rank in `place` sends on, or with no `to` only measures them. */
-static size_t pack_for(const struct alltoall *alltoall, int piece, int place, char *to)
-{
-    const struct placement *placement = placement_of(&alltoall->collective);
-    size_t relay_max = workspace_of(alltoall->collective.comm)->relay_max;
-    size_t total = 0;
-    for (int d = first_distance(alltoall, piece); d < first_distance(alltoall, piece + 1); d++) {
-        int host = host_at(placement, d);
-        for (int i = place; i < placement_size(placement, host); i += placement->local_size) {
-            int rank = placement_ranks(placement, host)[i];
-            size_t bytes = alltoall->send.bytes[rank];
-            bool is_direct = bytes > relay_max || rank == alltoall->collective.comm->rank;
-            if (to) entry_write(to + total, &alltoall->send, rank, is_direct);
-            total += entry_bytes(bytes, is_direct);
-        }
-    }
-    return total;
-}
-
-/* Needs no lock: it reads only the call's arguments and writes only the slot. */
-static void fill(const struct alltoall *alltoall, int piece, struct slot *slot)
-{
-    int places = placement_of(&alltoall->collective)->local_size;
-    for (int place = 0; place < places; place++)
-        slot->ends[place + 1] = slot->ends[place] + pack_for(alltoall, piece, place, NULL);
-    if (scratch_resize(&slot->filled, slot->ends[places]))
-        for (int place = 0; place < places; place++)
-            pack_for(alltoall, piece, place, slot->filled.data + slot->ends[place]);
-    /* Release: the thread that sees the slot ready sees its contents. */
-    atomic_store_explicit(&slot->state, SLOT_READY, memory_order_release);
-}
-
-static bool has_free_slot(void *subject)
-{
-    struct alltoall *alltoall = subject;
-    struct parlinna *state = state_of(alltoall);
-    return alltoall->pieces_filled == state->pieces ||
-           state->slots[state->fills % 2].state == SLOT_FREE;
-}
-
-/* NULL if there is nothing to fill, or nowhere. */
-static struct slot *claim_slot(struct alltoall *alltoall, int *piece)
-{
-    struct parlinna *state = state_of(alltoall);
-    if (alltoall->pieces_filled == state->pieces || !has_free_slot(alltoall)) return NULL;
-    struct slot *slot = &state->slots[state->fills++ % 2];
-    slot->state = SLOT_FILLING;
-    *piece = alltoall->pieces_filled++;
-    if (alltoall->pieces_filled == state->pieces && !alltoall->in_place)
-        state->next_to_fill = alltoall->collective.sequence + 1;
-    return slot;
-}
-
-static void work_ahead(struct alltoall *alltoall, bool may_wait)
-{
-    struct context *context = alltoall->collective.comm->context;
-    struct collectives *collectives = alltoall->collective.comm->collectives;
-    bool is_first = collectives->queue.next == &alltoall->collective.link;
-    if (!is_first && state_of(alltoall)->next_to_fill != alltoall->collective.sequence) return;
-    /* The call cannot finish, and so be freed, while this is set. */
-    alltoall->is_caller_filling = true;
-    for (int piece = 0; alltoall->pieces_filled < state_of(alltoall)->pieces;) {
-        if (may_wait) progress_until(context, has_free_slot, alltoall, SINEW_FOREVER);
-        struct slot *slot = claim_slot(alltoall, &piece);
-        if (!slot) break;
-        context_leave(context);
-        fill(alltoall, piece, slot);
-        context_enter(context);
-    }
-    alltoall->is_caller_filling = false;
-}
 
 /* ---- Within the host ------------------------------------------------------------------------- */
 
@@ -341,11 +204,9 @@ static bool step(struct alltoall *alltoall)
 {
     struct parlinna *state = state_of(alltoall);
     for (bool moved = true; moved; alltoall->collective.moved |= moved) {
-        int piece = 0;
-        struct slot *slot = alltoall->is_caller_filling ? NULL : claim_slot(alltoall, &piece);
-        if (slot) fill(alltoall, piece, slot);
-        moved = route_piece(alltoall);
-        moved |= send_piece(alltoall) || slot;
+        moved = parlinna_fill(alltoall);
+        moved |= route_piece(alltoall);
+        moved |= send_piece(alltoall);
     }
     return receive_entries(alltoall) && state->pieces_sent == state->pieces &&
            !alltoall->is_caller_filling;
@@ -410,4 +271,4 @@ static void destroy(sinew_comm *comm)
 
 const struct algorithm parlinna_algorithm = {create, destroy, .begin = begin, .step = step};
 const struct algorithm async_algorithm = {create, destroy, .begin = begin, .step = step,
-                                          .work_ahead = work_ahead};
+                                          .work_ahead = parlinna_fill_ahead};

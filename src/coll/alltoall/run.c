@@ -4,11 +4,6 @@
 #include "coll/alltoall/manifest.h"
 #include "coll/inbox.h"
 
-static struct board *board_of(const struct alltoall *alltoall)
-{
-    return alltoall->collective.comm->collectives->board;
-}
-
 /* ---- All ranks on one host: the board's cells are the manifest ------------------------------- */
 
 static bool place_any_block(struct collective *collective, struct lane *lane, size_t bytes)
@@ -36,7 +31,7 @@ static bool await_sizes_on_board(struct alltoall *alltoall)
 
 void run_begin_on_board(struct alltoall *alltoall, enum sources sources)
 {
-    struct board *board = board_of(alltoall);
+    struct board *board = board_of(&alltoall->collective);
     board_for_each (lane, board) blocks_get(&alltoall->send, lane->rank, &lane->source);
     host_exchange_begin(&alltoall->host, &alltoall->collective, place_any_block, sources);
     if (!alltoall->inbox && sources == SOURCES_STAY) manifest_copy_own_block(alltoall);
@@ -74,7 +69,7 @@ static bool relay(struct alltoall *alltoall)
     direct_catch_up(alltoall);
     direct_step(alltoall);
     if (alltoall->uses_board) {
-        struct board *board = board_of(alltoall);
+        struct board *board = board_of(&alltoall->collective);
         board_for_each (lane, board) {
             blocks_get(&alltoall->send, lane->rank, &lane->source);
             if (!workspace->correspondents[lane->rank].goes_direct)

@@ -85,6 +85,21 @@ static inline struct workspace *workspace_of(const sinew_comm *comm)
     return comm->collectives->alltoall;
 }
 
+static inline const struct placement *placement_of(const struct collective *collective)
+{
+    return &collective->comm->collectives->placement;
+}
+
+static inline struct board *board_of(const struct collective *collective)
+{
+    return collective->comm->collectives->board;
+}
+
+static inline int host_at(const struct placement *placement, int distance)
+{
+    return ring_step(placement->host, distance, placement->host_count);
+}
+
 /* ---- Entries: the size times two, plus one if the block goes direct; then the block if not ----
  */
 
