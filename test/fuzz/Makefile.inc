@@ -4,7 +4,9 @@ if HAVE_CHECK
 TESTS += test/fuzz/seeded
 check_PROGRAMS += test/fuzz/seeded
 test_fuzz_seeded_SOURCES = \
+    src/transport/ofi/unpack.c \
     test/fuzz/bundles.c \
+    test/fuzz/frames.c \
     test/fuzz/lifeline.c \
     test/fuzz/pmi.c \
     test/fuzz/sanitizer.c \

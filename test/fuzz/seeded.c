@@ -10,11 +10,9 @@ static const struct target {
     const char *const *words;
     int inputs;
 } targets[] = {
-    {"bundles", fuzz_bundles, bundles_words, 300},
-    {"lifeline", fuzz_lifeline, lifeline_words, 500},
-    {"pmi", fuzz_pmi, pmi_words, 2000},
-    {"settings", fuzz_settings, settings_words, 500},
-    {"wire", fuzz_wire, wire_words, 150},
+    {"bundles", fuzz_bundles, bundles_words, 300},    {"frames", fuzz_frames, frames_words, 2000},
+    {"lifeline", fuzz_lifeline, lifeline_words, 500}, {"pmi", fuzz_pmi, pmi_words, 2000},
+    {"settings", fuzz_settings, settings_words, 500}, {"wire", fuzz_wire, wire_words, 150},
 };
 
 enum { PIECES_MAX = 200, PIECE_BYTES_MAX = 64 };

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 void fuzz_bundles(const uint8_t *data, size_t bytes);
+void fuzz_frames(const uint8_t *data, size_t bytes);
 void fuzz_lifeline(const uint8_t *data, size_t bytes);
 void fuzz_pmi(const uint8_t *data, size_t bytes);
 void fuzz_settings(const uint8_t *data, size_t bytes);
@@ -14,6 +15,7 @@ void fuzz_wire(const uint8_t *data, size_t bytes);
 
 /* Pieces of valid input, each list ending with NULL. */
 extern const char *const bundles_words[];
+extern const char *const frames_words[];
 extern const char *const lifeline_words[];
 extern const char *const pmi_words[];
 extern const char *const settings_words[];
