@@ -5,6 +5,8 @@
  *
  *   SOAK_KILLS   how many ranks to kill; 12 by default
  *   SOAK_SEED    chooses operations, victims and moments
+ *   SOAK_WIRE    in rxe-guest, an interface of its link, which then has outages too
+ *   SOAK_OUTAGE  the milliseconds of an outage that is meant as a cut; 10000 by default
  */
 #include "fail/lives.h"
 #include "fail/workload.h"
@@ -15,7 +17,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-enum { RANKS_MAX = 8, CALM_STEPS = 6, NOBODY = -1, DESCRIPTORS_MAX = 256 };
+enum { RANKS_MAX = 8, CALM_STEPS = 6, NOBODY = -1, DESCRIPTORS_MAX = 256, BRIEF_OUTAGE_MS = 200 };
 enum outcome { SURVIVED, CUT_OFF };
 
 /* In ranks of the world. */
@@ -34,6 +36,12 @@ struct plan {
 
 static struct plan plan;
 static int last_outcome;
+
+static long setting(const char *name, long fallback)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
+}
 
 static int draw_victim(uint64_t *seed)
 {
@@ -89,6 +97,14 @@ static void cut_a_link(uint64_t *seed)
     shutdown(links[random_below(seed, count)], SHUT_RDWR);
 }
 
+/* It drops all that it should send. The end comes even if this rank does not live to see it. */
+static void silence_the_wire(long milliseconds)
+{
+    EXPECT_OK(shell("tc qdisc replace dev \"$SOAK_WIRE\" root netem loss 100%% && { (sleep %lde-3; "
+                    "tc qdisc delete dev \"$SOAK_WIRE\" root) >/dev/null 2>&1 & }",
+                    milliseconds));
+}
+
 /* ---- An epoch -------------------------------------------------------------------------------- */
 
 static bool names(int victim)
@@ -125,8 +141,12 @@ static int work_until_error(struct workload *work, const struct epoch *epoch)
     int result = SINEW_OK;
     for (int64_t next_cut = 0; result == SINEW_OK; result = workload_step(work)) {
         if (!epoch->cuts || rank != epoch->victim || clock_now() < next_cut) continue;
-        cut_a_link(&seed);
-        next_cut = clock_now() + testing_patience(500 * MILLISECOND);
+        long outage = !next_cut && getenv("SOAK_WIRE") ? setting("SOAK_OUTAGE", 10000) : 0;
+        if (outage)
+            silence_the_wire(outage);
+        else
+            cut_a_link(&seed);
+        next_cut = clock_now() + outage * MILLISECOND + testing_patience(500 * MILLISECOND);
     }
     return result;
 }
@@ -166,7 +186,10 @@ static sinew_comm *pass_epoch(sinew_comm *comm, const struct epoch *epoch)
     int survivors = sinew_size(comm) - 1 - (epoch->second_victim != NOBODY);
     EXPECT_OK(workload_open(&work, comm, epoch->seed));
     pass_calm(&work, epoch);
-    if (rank == epoch->victim && !epoch->cuts) die_within(epoch->seed, 10 * MILLISECOND);
+    if (rank == epoch->victim && !epoch->cuts) {
+        if (getenv("SOAK_WIRE") && epoch->seed % 4 == 0) silence_the_wire(BRIEF_OUTAGE_MS);
+        die_within(epoch->seed, 10 * MILLISECOND);
+    }
     comm = recover(&work, epoch, work_until_error(&work, epoch));
     if (epoch->cuts) return recover_from_cut(comm, epoch);
     while (sinew_size(comm) > survivors) {
@@ -183,7 +206,7 @@ static int life(void)
     sinew_comm *comm = world = world_open(NULL);
     int cut_off = last_outcome == CUT_OFF;
     EXPECT_OK(sinew_allreduce(comm, SINEW_IN_PLACE, &cut_off, 1, SINEW_INT32, SINEW_SUM, NULL));
-    EXPECT_THAT(cut_off <= 2, "one cut link cost %d ranks", cut_off);
+    EXPECT_THAT(cut_off <= 2 || getenv("SOAK_WIRE"), "one cut link cost %d ranks", cut_off);
 
     for (int i = 0; i < plan.count; i++) comm = pass_epoch(comm, &plan.epochs[i]);
     if (!plan.count || !plan.epochs[plan.count - 1].cuts) {
@@ -196,12 +219,6 @@ static int life(void)
     EXPECT_OK(sinew_finalize(world));
     EXPECT_EQUAL(open_descriptors(), descriptors);
     return outcome;
-}
-
-static long setting(const char *name, long fallback)
-{
-    const char *text = getenv(name);
-    return text ? strtol(text, NULL, 10) : fallback;
 }
 
 ON_RANKS(survives_random_kills_and_cuts)
