@@ -127,6 +127,9 @@ struct broadcast_shape model_broadcast(const struct model *model, int size, size
     return best;
 }
 
+/* For a multicast's keyed tag, at each end. */
+#define PROVING_PER_BYTE 0.5
+
 /* The datagram and the last message each cost a latency. In between, the root's first child sends
  * to all its children, and has handled one packet more. */
 double model_multicast_gain(const struct model *model, int size, size_t bytes)
@@ -134,7 +137,7 @@ double model_multicast_gain(const struct model *model, int size, size_t bytes)
     int radix = quickest_tree(model, size, (double)bytes);
     int sends = (tree_depth(size, radix) - 1) * (radix - 1);
     double sending = model->overhead / 2 + (double)bytes * model->per_byte;
-    double time = 2 * model->latency + (sends + 2) * sending;
+    double time = 2 * (model->latency + (double)bytes * PROVING_PER_BYTE) + (sends + 2) * sending;
     return sends ? longer(tree_time(model, size, radix, (double)bytes) - time, 0) : 0;
 }
 

@@ -21,6 +21,13 @@ test_verbs_addressing_CFLAGS = $(VERBS_TEST_FLAGS)
 test_verbs_addressing_LDADD = libtopo.la $(VERBS_TEST_LIBS)
 test_verbs_addressing_LDFLAGS = -no-install
 
+check_PROGRAMS += test/verbs/siphash
+TESTS += test/verbs/siphash
+test_verbs_siphash_SOURCES = test/verbs/siphash_test.c src/transport/verbs/siphash.c
+test_verbs_siphash_CFLAGS = $(TEST_FLAGS)
+test_verbs_siphash_LDADD = $(VERBS_TEST_LIBS)
+test_verbs_siphash_LDFLAGS = -no-install
+
 # The rest need a device, so scripts/test-verbs runs them.
 check_PROGRAMS += test/verbs/provider test/verbs/computing test/verbs/classes test/verbs/dc-double
 test_verbs_provider_SOURCES = test/verbs/provider_test.c test/transport/rig.c

@@ -5,6 +5,8 @@
 #include "transport/rig.h"
 #include "transport/verbs/endpoint.h"
 
+#include <fcntl.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -109,6 +111,51 @@ START_TEST(notices_an_idle_peer_close)
     }
 }
 
+/* Soft-RoCE never fails so, and a pipe stands in for the kernel's queue of events. */
+static void report_events(struct node *node, const struct ib_uverbs_async_event_desc *events,
+                          size_t count)
+{
+    int ends[2];
+    EXPECT_OK(pipe2(ends, O_NONBLOCK));
+    EXPECT_EQUAL(write(ends[1], events, count * sizeof *events), count * sizeof *events);
+    EXPECT(dup2(ends[0], ((struct endpoint *)node->transport)->rails->port.context->async_fd) >= 0);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void expect_loss(struct node *from, struct node *to, const char *why)
+{
+    from->expects_trouble = to->expects_trouble = true;
+    DRIVE_UNTIL(from->lost[to->index]);
+    EXPECT_EQUAL(try_send(from, to, 8, 0), SINEW_ERR_PEER);
+    expect_message(why);
+}
+
+START_TEST(loses_its_peers_when_the_device_fails)
+{
+    struct node *a = pair_open(), *b = a + 1;
+    report_events(a, &(struct ib_uverbs_async_event_desc){.event_type = IBV_EVENT_DEVICE_FATAL}, 1);
+    expect_loss(a, b, "device has failed");
+}
+
+START_TEST(loses_its_peers_when_the_port_stays_down)
+{
+    struct ib_uverbs_async_event_desc events[] = {
+        {.element = 1, .event_type = IBV_EVENT_PORT_ERR},
+        {.element = 1, .event_type = IBV_EVENT_PORT_ACTIVE},
+        {.element = 2, .event_type = IBV_EVENT_PORT_ERR}};
+    struct node *a = pair_open(), *b = a + 1;
+    struct endpoint *endpoint = (struct endpoint *)a->transport;
+    report_events(a, events, COUNT_OF(events));
+    for (int64_t last = endpoint->next_health_check; endpoint->next_health_check == last;) drive(a);
+    EXPECT(!endpoint->rails->down_since);
+    report_events(a, events, 1);
+    DRIVE_UNTIL(endpoint->rails->down_since);
+    expect_delivery(a, b);
+    endpoint->rails->down_since -= a->settings.failure_timeout * SECOND;
+    expect_loss(a, b, "port has been down");
+}
+
 START_TEST(links_again_after_both_have_let_go)
 {
     struct node *a = pair_open(), *b = a + 1;
@@ -206,13 +253,13 @@ static void shout(size_t bytes, int listener)
     free(payload);
 }
 
-/* As another job's would be, were its address and queue key the same by chance. */
+/* It has all that a listener can learn: the address, the queue key and the name. */
 static void shout_as_a_stranger(void)
 {
     struct endpoint *endpoint = (struct endpoint *)members->transport;
-    endpoint->multicast_mark++;
+    endpoint->multicast_key[1]++;
     members->transport->ops->multicast(members->group, &(struct header){0}, "nonsense", 8);
-    endpoint->multicast_mark--;
+    endpoint->multicast_key[1]--;
 }
 
 /* The first member only sends, and the last is in another group. */
@@ -343,6 +390,8 @@ int main(void)
     Suite *suite = suite_create(transport_name);
     TCase *tests = add_case(suite, "device", "device");
     tcase_add_test(tests, notices_an_idle_peer_close);
+    tcase_add_test(tests, loses_its_peers_when_the_device_fails);
+    tcase_add_test(tests, loses_its_peers_when_the_port_stays_down);
     tcase_add_test(tests, links_again_after_both_have_let_go);
     tcase_add_test(tests, works_within_the_usual_limit_on_locked_memory);
     tcase_add_test(tests, works_or_names_a_tiny_limit);

@@ -116,6 +116,7 @@ ANSWER(ibv_create_cq, void *, &only_cq)
 ANSWER(ibv_create_srq, void *, &only_srq)
 ANSWER(ibv_reg_mr, void *, &only_mr)
 ANSWER(ibv_reg_mr_iova2, void *, &only_mr)
+ANSWER(ibv_get_async_event, int, -1)
 ANSWER(ibv_get_cq_event, int, -1)
 ANSWER(ibv_free_device_list, int, 0)
 ANSWER(ibv_dealloc_pd, int, 0)
@@ -138,6 +139,7 @@ REPLACE(ibv_open_device, void *, void)
 {
     const char *number = getenv("PMI_RANK");
     rank = number && *number == '1';
+    context.async_fd = eventfd(0, EFD_CLOEXEC);
     snprintf(mailbox_name, sizeof mailbox_name, "/sinew-stub-%d", getppid());
     int file = shm_open(mailbox_name, O_RDWR | O_CREAT, 0600);
     mailboxes = mmap(NULL, 2 * sizeof *mailboxes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

@@ -98,11 +98,12 @@ static struct membership *membership_for(const struct run *run, int hosts)
     if (!comm->context->settings.multicast || !network_of(comm)->join ||
         run->call.bytes > TRANSPORT_MULTICAST_MAX)
         return NULL;
+    double gain = model_multicast_gain(run_model(run), hosts, run->call.bytes);
     if (multicast->time_forgone < JOINING_TIME) {
-        multicast->time_forgone += model_multicast_gain(run_model(run), hosts, run->call.bytes);
+        multicast->time_forgone += gain;
         if (multicast->time_forgone >= JOINING_TIME) multicast->membership = join(comm);
     }
-    return multicast->membership;
+    return gain > 0 ? multicast->membership : NULL;
 }
 
 void multicast_broadcast(struct run *run, struct team leaders)

@@ -13,6 +13,8 @@ libsinew_verbs_la_SOURCES = \
     src/transport/verbs/endpoint.h \
     src/transport/verbs/flow.c \
     src/transport/verbs/flow.h \
+    src/transport/verbs/health.c \
+    src/transport/verbs/health.h \
     src/transport/verbs/kinds.h \
     src/transport/verbs/multicast.c \
     src/transport/verbs/multicast.h \
@@ -31,6 +33,8 @@ libsinew_verbs_la_SOURCES = \
     src/transport/verbs/rma.c \
     src/transport/verbs/session.c \
     src/transport/verbs/session.h \
+    src/transport/verbs/siphash.c \
+    src/transport/verbs/siphash.h \
     src/transport/verbs/ud.c \
     src/util/hmac.c \
     src/util/pool.c

@@ -1,6 +1,7 @@
 #include "transport/verbs/endpoint.h"
 
 #include "transport/verbs/batch.h"
+#include "transport/verbs/health.h"
 #include "transport/verbs/queue.h"
 #include "util/error.h"
 
@@ -54,6 +55,7 @@ int endpoint_open(const struct kind *kind, const struct transport_params *params
     for (int i = 0; i < port_count; i++) endpoint->rails[i].port = ports[i];
     endpoint->transport.device = ports->context->device->name;
     list_init(&endpoint->groups);
+    list_init(&endpoint->queues);
     list_init(&endpoint->halted_queues);
     batches_init(endpoint);
 
@@ -145,6 +147,15 @@ void endpoint_deliver_batch(struct endpoint *endpoint, peer_id from, const char 
     }
 }
 
+/* A datagram queue pair may outlive one bad datagram. One that flushes its buffers has failed, and
+ * would hand them straight back. */
+static COLD void note_failed_receive(struct endpoint *endpoint, enum ibv_wc_status status)
+{
+    if (status != IBV_WC_WR_FLUSH_ERR || !endpoint->receives.qp) return;
+    queues_halt(endpoint, endpoint->rails, "this rank's queue pair has failed");
+    endpoint->receives.qp = NULL;
+}
+
 static ALWAYS_INLINE void handle(struct endpoint *endpoint, const struct ibv_wc *completion)
 {
     if (!(completion->wr_id & RECEIVE_BIT)) {
@@ -155,7 +166,7 @@ static ALWAYS_INLINE void handle(struct endpoint *endpoint, const struct ibv_wc 
     if (likely(completion->status == IBV_WC_SUCCESS))
         endpoint->kind->receive(endpoint, completion, (const char *)receive->piece.addr);
     else
-        endpoint->receives.qp = NULL; /* it has failed, and would hand them straight back */
+        note_failed_receive(endpoint, completion->status);
     receive_spend(&endpoint->receives, receive);
 }
 
@@ -163,7 +174,10 @@ static ALWAYS_INLINE int poll_rail(struct endpoint *endpoint, struct rail *rail)
 {
     struct ibv_wc completions[POLL_BATCH];
     int count = rail_poll(rail, POLL_BATCH, completions);
-    if (count <= 0) return 0;
+    if (count <= 0) {
+        if (unlikely(count < 0)) rail->why = "this rank's completion queue has failed";
+        return 0;
+    }
     for (struct ibv_wc *at = completions; at < completions + count; at++) handle(endpoint, at);
     return count;
 }
@@ -203,6 +217,7 @@ int endpoint_attend(struct transport *transport)
 {
     struct endpoint *endpoint = (struct endpoint *)transport;
     int64_t now = clock_now();
+    health_check(endpoint, now);
     if (now >= endpoint->alarm) {
         endpoint->alarm = NEVER;
         endpoint->kind->tick(endpoint, now);

@@ -79,11 +79,13 @@ struct endpoint {
     uint32_t turn; /* counts calls of `progress` */
     bool is_closing;
     int64_t alarm;
+    int64_t next_health_check;
     struct send_buffers send_buffers;
     struct receives receives;
     struct sessions *sessions; /* NULL without a datagram queue pair */
     struct list groups;        /* for multicast */
-    uint64_t multicast_mark;
+    uint64_t multicast_key[2];
+    struct list queues;
     struct list halted_queues;
     struct list held_batches;
     struct list sent_batches;

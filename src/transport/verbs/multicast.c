@@ -2,8 +2,8 @@
 
 #include "transport/verbs/cm.h"
 #include "transport/verbs/session.h"
+#include "transport/verbs/siphash.h"
 #include "util/error.h"
-#include "util/hash.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,12 +15,13 @@ enum {
 };
 
 struct announcement {
-    uint64_t mark; /* tells it from a greeting, and from another job's */
-    uint64_t name; /* groups may share an address */
+    uint64_t proof; /* of the rest, so that a stranger can at most repeat it */
+    uint64_t name;  /* groups may share an address */
     struct header header;
+    char payload[TRANSPORT_MULTICAST_MAX];
 };
 
-_Static_assert(sizeof(struct announcement) + TRANSPORT_MULTICAST_MAX <= KIB, "it fits in an MTU");
+_Static_assert(sizeof(struct announcement) <= KIB, "it fits in an MTU");
 
 struct multicast_group {
     struct list item;
@@ -42,7 +43,8 @@ static struct multicast_group *group_at(struct list *item)
 static struct sockaddr_storage address_of(const struct multicast_group *group)
 {
     struct sockaddr_storage address = {.ss_family = group->id->route.addr.src_addr.sa_family};
-    uint32_t bits = (uint32_t)hash_add(group->endpoint->multicast_mark, group->name);
+    uint32_t bits =
+        (uint32_t)siphash(group->endpoint->multicast_key, &group->name, sizeof group->name);
     struct in6_addr *v6 = &((struct sockaddr_in6 *)&address)->sin6_addr;
     if (address.ss_family == AF_INET)
         ((struct sockaddr_in *)&address)->sin_addr.s_addr = htonl(0xefc00000 | bits >> 14);
@@ -125,27 +127,38 @@ void multicast_leave(struct multicast_group *group)
     discard(group);
 }
 
+/* `bytes` are those of the whole datagram. */
+static uint64_t proof_of(const struct endpoint *endpoint, const struct announcement *announcement,
+                         size_t bytes)
+{
+    return siphash(endpoint->multicast_key, &announcement->name,
+                   bytes - sizeof announcement->proof);
+}
+
 void multicast_send(struct multicast_group *group, const struct header *header, const void *payload,
                     size_t bytes)
 {
-    struct sessions *sessions = group->endpoint->sessions;
-    struct announcement announcement = {group->endpoint->multicast_mark, group->name, *header};
+    struct announcement announcement;
+    announcement.name = group->name;
+    announcement.header = *header;
+    if (bytes) memcpy(announcement.payload, payload, bytes);
+    bytes += offsetof(struct announcement, payload);
+    announcement.proof = proof_of(group->endpoint, &announcement, bytes);
     struct session destination = {.route = group->route, .remote_qp_number = MULTICAST_QP_NUMBER};
-    session_send(sessions, &destination, &announcement, sizeof announcement, payload, bytes);
+    session_send(group->endpoint->sessions, &destination, &announcement, bytes, NULL, 0);
 }
 
 void receive_datagram(struct endpoint *endpoint, const struct ibv_wc *arrival, const char *data)
 {
     const struct announcement *announcement = (const struct announcement *)data;
-    if (arrival->byte_len < GRH_BYTES + sizeof *announcement ||
-        announcement->mark != endpoint->multicast_mark) {
-        sessions_receive(endpoint->sessions, arrival, data);
-        return;
-    }
+    size_t bytes = (size_t)arrival->byte_len - GRH_BYTES;
+    size_t payload_bytes = bytes - offsetof(struct announcement, payload);
     list_for_each (item, &endpoint->groups) {
         struct multicast_listener *listener = group_at(item)->listener;
-        if (listener && group_at(item)->name == announcement->name)
-            listener->hear(listener, &announcement->header, announcement + 1,
-                           arrival->byte_len - GRH_BYTES - sizeof *announcement);
+        if (listener && payload_bytes <= TRANSPORT_MULTICAST_MAX &&
+            announcement->name == group_at(item)->name &&
+            announcement->proof == proof_of(endpoint, announcement, bytes))
+            listener->hear(listener, &announcement->header, announcement->payload, payload_bytes);
     }
+    sessions_receive(endpoint->sessions, arrival, data);
 }

@@ -26,15 +26,19 @@ static int examine(struct port *port, const struct settings *settings, port_obje
 static void visit_device(struct ibv_device *device, const struct settings *settings,
                          port_objection *objection, port_visitor *visit, void *user)
 {
+    /* A port that is kept takes the context. In switchdev mode a device has hundreds of others. */
+    struct ibv_context *spare = NULL;
     for (int number = 1, count = 1; number <= count; number++) {
-        struct port port = {.context = ibv_open_device(device), .number = (uint8_t)number};
+        struct port port = {.context = spare ? spare : ibv_open_device(device),
+                            .number = (uint8_t)number};
         int result = port.context ? SINEW_OK
                                   : fail(SINEW_ERR_UNSUPPORTED, "cannot open %s: %m", device->name);
         snprintf(port.name, sizeof port.name, "%s:%u", device->name, port.number);
         if (port.context) result = examine(&port, settings, objection);
         count = port.device.phys_port_cnt;
-        if (!visit(&port, result, user) && port.context) ibv_close_device(port.context);
+        spare = visit(&port, result, user) ? NULL : port.context;
     }
+    if (spare) ibv_close_device(spare);
 }
 
 static int fail_no_device(void)

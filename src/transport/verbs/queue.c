@@ -20,21 +20,23 @@ int queue_init(struct queue *queue, const struct queue_ops *ops, struct endpoint
                             .signal_interval = rail == endpoint->rails ? SIGNAL_INTERVAL : 1,
                             .depth = depth,
                             .ring = calloc(depth, sizeof *queue->ring)};
+    list_append(&endpoint->queues, &queue->item);
     if (!queue->ring) return fail_memory("a send queue");
     for (uint32_t i = 0; i < depth; i++) queue->ring[i].queue = queue;
 
-    /* Devices do not tell how much they can inline. */
+    /* Devices do not tell how much they can inline. Most refuse too much, but hns grants less. */
     for (int bytes = INLINE_WANTED; !queue->qp && bytes >= 0; bytes -= INLINE_STEP) {
-        queue->max_inline = bytes;
-        queue->qp = create(queue, &(struct ibv_qp_cap){.max_send_wr = depth,
-                                                       .max_send_sge = QUEUE_PIECES,
-                                                       .max_inline_data = bytes});
+        struct ibv_qp_cap capacity = {
+            .max_send_wr = depth, .max_send_sge = QUEUE_PIECES, .max_inline_data = bytes};
+        queue->qp = create(queue, &capacity);
+        queue->max_inline = min_size(bytes, capacity.max_inline_data);
     }
     return queue->qp ? SINEW_OK : rail_fail(rail, "create a queue pair");
 }
 
 void queue_free(struct queue *queue)
 {
+    list_remove(&queue->item);
     if (queue->qp) ibv_destroy_qp(queue->qp);
     free(queue->ring);
 }
@@ -53,7 +55,9 @@ struct ibv_qp *queue_create_plain(struct queue *queue, enum ibv_qp_type type,
         wanted.cap.max_recv_wr = is_first ? receives->count : 1;
         wanted.cap.max_recv_sge = 1;
     }
-    return ibv_create_qp(queue->rail->pd, &wanted);
+    struct ibv_qp *qp = ibv_create_qp(queue->rail->pd, &wanted);
+    *capacity = wanted.cap;
+    return qp;
 }
 
 int queue_post_plain(struct queue *queue, struct ibv_send_wr *request)
@@ -129,6 +133,14 @@ void queue_halt(struct queue *queue, const char *why)
     ibv_modify_qp(queue->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
     list_append(&queue->endpoint->halted_queues, &queue->halted);
     queue->endpoint->chores |= CHORES_DUE;
+}
+
+void queues_halt(struct endpoint *endpoint, const struct rail *rail, const char *why)
+{
+    list_for_each (item, &endpoint->queues) {
+        struct queue *queue = container_of(item, struct queue, item);
+        if (queue->rail == rail) queue_halt(queue, why);
+    }
 }
 
 static struct queue *take_first(struct list *queues)

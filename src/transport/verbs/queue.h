@@ -44,13 +44,14 @@ struct queue {
     uint32_t depth; /* a power of two */
     uint32_t max_inline;
     struct work *ring;
-    const char *why; /* it was halted, in static text; or NULL */
+    const char *why;  /* it was halted, in static text; or NULL */
+    struct list item; /* among the endpoint's */
     struct list halted;
 };
 
 enum { QUEUE_PIECES = 2 /* a record and its payload */ };
 
-/* Creates a queue pair with these capacities, which it may raise. Sets errno. */
+/* Creates a queue pair, and leaves in `capacity` what the device has granted. Sets errno. */
 typedef struct ibv_qp *qp_factory(struct queue *queue, struct ibv_qp_cap *capacity);
 
 /* A new queue has no room. `queue_free` follows, even after a failure. */
@@ -68,6 +69,9 @@ void queue_start(struct queue *queue);
 
 /* Ends the queue in a later `progress`. */
 COLD void queue_halt(struct queue *queue, const char *why);
+
+/* The same for all on the rail. */
+COLD void queues_halt(struct endpoint *endpoint, const struct rail *rail, const char *why);
 
 /* Ends the halted queues, and returns how many there were. */
 int queues_settle(struct endpoint *endpoint);

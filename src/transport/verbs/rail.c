@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-enum { CREDITS = 4096, CREDITS_MIN = 128, COMPLETION_BYTES = 128 };
+enum { CREDITS = 4096, CREDITS_MIN = 128, COMPLETION_BYTES = 128, FIRST_RAIL_ATTEMPTS = 8 };
 
 struct route {
     struct port_address remote;
@@ -38,8 +38,9 @@ int rail_fail(const struct rail *rail, const char *action)
                     "cannot %s on %s: the limit on locked memory (RLIMIT_MEMLOCK) is %llu KiB; "
                     "raise it with ulimit -l",
                     action, rail->port.name, (unsigned long long)memlock_limit() / KIB);
-    return fail(errno == ENOMEM ? SINEW_ERR_MEMORY : SINEW_ERR_TRANSPORT, "cannot %s on %s: %m",
-                action, rail->port.name);
+    int code = errno == EOPNOTSUPP ? SINEW_ERR_UNSUPPORTED : SINEW_ERR_TRANSPORT;
+    return fail(errno == ENOMEM ? SINEW_ERR_MEMORY : code, "cannot %s on %s: %m", action,
+                rail->port.name);
 }
 
 int rail_open(struct rail *rail, size_t receives)
@@ -48,6 +49,10 @@ int rail_open(struct rail *rail, size_t receives)
     size_t entries = min_size(receives + affordable(CREDITS, CREDITS_MIN, COMPLETION_BYTES),
                               rail->port.device.max_cqe);
     rail->credits = rail->credits_max = (int)(entries - receives);
+    /* A further rail may well lead nowhere, and must not hold up the first. */
+    rail->attempts = receives ? FIRST_RAIL_ATTEMPTS : 1;
+    if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) != 0)
+        return rail_fail(rail, "watch for events");
     rail->pd = ibv_alloc_pd(context);
     if (!rail->pd) return rail_fail(rail, "allocate a protection domain");
     rail->channel = ibv_create_comp_channel(context);
@@ -96,8 +101,8 @@ int rail_route(struct rail *rail, const struct port_address *remote, struct ibv_
         return SINEW_OK;
     }
     struct ibv_ah_attr attributes = port_route(&rail->port, remote);
-    *route = ibv_create_ah(rail->pd, &attributes);
-    if (!*route) return rail_fail(rail, "find a route to the peer");
+    for (int failures = 0; !(*route = ibv_create_ah(rail->pd, &attributes));)
+        if (!rail_may_retry(rail, ++failures)) return rail_fail(rail, "find a route to the peer");
     struct route *added = malloc(sizeof *added);
     if (added) *added = (struct route){*remote, *route};
     if (added && tsearch(added, &rail->routes, compare_routes)) return SINEW_OK;

@@ -4,6 +4,8 @@
 #include "transport/verbs/port.h"
 #include "util/compiler.h"
 
+#include <errno.h>
+
 struct rail {
     struct ibv_cq *cq;
     /* Requests that may still be posted. Even unsignalled ones complete if their queue pair fails,
@@ -14,7 +16,10 @@ struct rail {
     struct ibv_wc stashed; /* taken from the queue before sleeping, and not yet handled */
     struct ibv_pd *pd;
     struct ibv_comp_channel *channel;
-    void *routes; /* a search tree */
+    void *routes;       /* a search tree */
+    int attempts;       /* to find a peer's Ethernet address */
+    const char *why;    /* it has failed, in static text; or NULL */
+    int64_t down_since; /* 0 while the port is up */
     struct port port;
 };
 
@@ -35,6 +40,13 @@ static inline int rail_poll(struct rail *rail, int most, struct ibv_wc *completi
 
 /* Lasts as long as the rail, since requests may still name it after their peer has gone. */
 int rail_route(struct rail *rail, const struct port_address *remote, struct ibv_ah **route);
+
+/* Whether to repeat a call that takes a route, and has just failed for the given time. On RoCE the
+ * kernel waits only a second for ARP, which a large job's start can exceed. */
+static inline bool rail_may_retry(const struct rail *rail, int failures)
+{
+    return errno == ETIMEDOUT && failures < rail->attempts;
+}
 
 int rail_register(struct rail *rail, void *base, size_t bytes, unsigned access, struct ibv_mr **mr);
 

@@ -75,6 +75,15 @@ static int create(struct sessions *sessions, uint32_t rail, struct session **ses
     return SINEW_OK;
 }
 
+static bool make_ready_to_receive(struct queue *queue, struct ibv_qp_attr *wanted)
+{
+    int mask = MASK_RTR | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+               IBV_QP_MIN_RNR_TIMER;
+    for (int failures = 0; !qp_enter(queue->qp, IBV_QPS_RTR, wanted, mask);)
+        if (!rail_may_retry(queue->rail, ++failures)) return false;
+    return true;
+}
+
 static int pair(struct session *session, const struct port_address *remote)
 {
     struct queue *queue = &connection_of(session)->queue;
@@ -87,9 +96,7 @@ static int pair(struct session *session, const struct port_address *remote)
     wanted.sq_psn = session->serial & PSN_MASK;
     wanted.rq_psn = session->remote_serial & PSN_MASK;
     if (qp_enter(queue->qp, IBV_QPS_INIT, &wanted, MASK_INIT | IBV_QP_ACCESS_FLAGS) &&
-        qp_enter(queue->qp, IBV_QPS_RTR, &wanted,
-                 MASK_RTR | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-                     IBV_QP_MIN_RNR_TIMER) &&
+        make_ready_to_receive(queue, &wanted) &&
         qp_enter(queue->qp, IBV_QPS_RTS, &wanted, MASK_RTS))
         return SINEW_OK;
     return rail_fail(queue->rail, "connect a queue pair");

@@ -68,7 +68,7 @@ static int make_ready(struct sessions *sessions)
     return error ? error : ibv_modify_qp(qp, &wanted, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
-/* For what multicast shows to any host that listens, which must not learn the secret from it. */
+/* Any host may listen to multicast, and must not learn the secret from it. */
 static uint64_t derive(uint64_t secret, const char *purpose)
 {
     uint64_t derived = 0;
@@ -84,7 +84,8 @@ int sessions_open(struct sessions *sessions, const struct session_ops *ops,
     sessions->ops = ops;
     /* The key's top bit is privileged. */
     sessions->key = derive(endpoint->params.secret, "queue key") & INT32_MAX;
-    endpoint->multicast_mark = derive(endpoint->params.secret, "multicast");
+    endpoint->multicast_key[0] = derive(endpoint->params.secret, "multicast 0");
+    endpoint->multicast_key[1] = derive(endpoint->params.secret, "multicast 1");
     list_init(&sessions->all);
     list_init(&sessions->calling);
     int result =
