@@ -49,11 +49,10 @@ static int receive_message(const struct star *star, int rank, void *data, size_t
 
 static int spread_failure(const struct star *star, int result)
 {
-    char text[ERROR_TEXT_MAX] = "";
-    memcpy(text, sinew_last_error(), strlen(sinew_last_error()));
+    struct error_text error = error_save();
     for (int i = 0; i < star->count; i++)
         if (star->sockets[i] >= 0)
-            send_message(star->sockets[i], FAILED, text, sizeof text, &(struct patience){0});
+            send_message(star->sockets[i], FAILED, &error, sizeof error, &(struct patience){0});
     return result;
 }
 

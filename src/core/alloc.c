@@ -4,7 +4,7 @@
 
 int sinew_alloc(sinew_comm *comm, size_t bytes, void **data)
 {
-    if (!data) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the memory is NULL");
+    if (!data) return fail_no_output("memory");
     *data = NULL;
     if (!comm) return fail_no_comm();
     if (!bytes) return SINEW_OK;
@@ -65,7 +65,7 @@ int sinew_deregister(sinew_comm *comm, void *data)
 int sinew_count_registrations(sinew_comm *comm, sinew_registration_counts *counts)
 {
     if (!comm) return fail_no_comm();
-    if (!counts) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the counts is NULL");
+    if (!counts) return fail_no_output("counts");
     context_enter(comm->context);
     cache_tidy(&comm->context->memory.cache);
     *counts = comm->context->memory.cache.counts;

@@ -5,7 +5,6 @@
 #include "core/progress.h"
 #include "util/clock.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -67,8 +66,7 @@ int poller_open_descriptors(struct poller *poller)
         (poller->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
         watch(poller, poller->bell, NULL) && watch(poller, poller->timer, NULL))
         return SINEW_OK;
-    int result = fail(SINEW_ERR_SYSTEM, "cannot open descriptors to sleep on: %m%s",
-                      errno == EMFILE ? " (raise ulimit -n)" : "");
+    int result = fail(SINEW_ERR_SYSTEM, "cannot open descriptors to sleep on: %m");
     close_descriptors(poller);
     return result;
 }

@@ -91,7 +91,7 @@ static void destroy(sinew_queue *queue)
 
 int sinew_queue_create(sinew_queue **queue)
 {
-    if (!queue) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the queue is NULL");
+    if (!queue) return fail_no_output("queue");
     sinew_queue *self = *queue = calloc(1, sizeof *self);
     if (!self) return fail_memory("a queue");
     poller_init(&self->poller);

@@ -184,7 +184,7 @@ static bool is_any_done(void *subject)
 
 int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int timeout_ms)
 {
-    if (!index) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the index is NULL");
+    if (!index) return fail_no_output("index");
     *index = count;
     int result = check(requests, count, timeout_ms);
     struct batch batch = {requests, count};
@@ -206,7 +206,8 @@ int sinew_wait_any(sinew_request **requests, size_t count, size_t *index, int ti
         trade_lock(&context, requests[i]->context);
         if (!requests[i]->done) continue;
         result = request_reap(requests[i]);
-        requests[ *index = i] = NULL;
+        requests[i] = NULL;
+        *index = i;
     }
     trade_lock(&context, NULL);
     return *index < count ? result : fail(SINEW_ERR_TIMEOUT, "no operation has finished yet");

@@ -26,19 +26,18 @@ int agree(struct boot *boot, int result, const void *mine, size_t bytes, void **
     size_t stride = bytes + 1;
     unsigned char *records = calloc(boot->size, stride);
     if (!records && result == SINEW_OK) result = fail_memory("the table of ranks");
-    char text[ERROR_TEXT_MAX] = "";
-    if (result != SINEW_OK) memcpy(text, sinew_last_error(), strlen(sinew_last_error()));
+    struct error_text error = result != SINEW_OK ? error_save() : (struct error_text){0};
     unsigned char own[BOOT_BYTES_MAX] = {0};
     if (result == SINEW_OK) memcpy(own, mine, bytes);
     own[bytes] = -result;
 
     int outcome = boot->allgather(boot, own, records, stride);
     if (!records)
-        return outcome == SINEW_OK ? share_failure(boot, result, text, boot->rank, result)
+        return outcome == SINEW_OK ? share_failure(boot, result, error.text, boot->rank, result)
                                    : outcome;
     for (int rank = 0; outcome == SINEW_OK && rank < boot->size; rank++) {
         int code = -records[rank * stride + bytes];
-        if (code != SINEW_OK) outcome = share_failure(boot, result, text, rank, code);
+        if (code != SINEW_OK) outcome = share_failure(boot, result, error.text, rank, code);
         memmove(records + rank * bytes, records + rank * stride, bytes);
     }
     if (outcome == SINEW_OK)

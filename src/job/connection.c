@@ -135,7 +135,7 @@ int connection_open(const struct settings *settings, const struct meeting *meeti
 int sinew_connect(const sinew_config *config, const char *address, int timeout_ms,
                   sinew_comm **comm)
 {
-    if (!comm) return fail(SINEW_ERR_ARGUMENT, "the pointer to the communicator is NULL");
+    if (!comm) return fail_no_output("communicator");
     *comm = NULL;
     struct settings settings;
     struct meeting meeting;

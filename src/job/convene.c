@@ -54,7 +54,7 @@ void convening_close(struct context *context)
         free(container_of(item, struct introduction, link));
 }
 
-struct meeting {
+struct assembly {
     struct context *context;
     const struct convocation *convocation;
     int rank;
@@ -69,52 +69,52 @@ static uint64_t digest_of(const struct convocation *convocation)
     return (uint64_t)convocation->digest << 32 | (uint32_t)convocation->size;
 }
 
-static int rank_at(const struct meeting *meeting, int distance)
+static int rank_at(const struct assembly *assembly, int distance)
 {
-    return ring_step(meeting->rank, distance, meeting->convocation->size);
+    return ring_step(assembly->rank, distance, assembly->convocation->size);
 }
 
-static struct peer *peer_at(const struct meeting *meeting, int distance)
+static struct peer *peer_at(const struct assembly *assembly, int distance)
 {
-    return peer_get(meeting->context, meeting->convocation->members[rank_at(meeting, distance)]);
+    return peer_get(assembly->context, assembly->convocation->members[rank_at(assembly, distance)]);
 }
 
-static void note_gap(struct meeting *meeting, uint32_t gap)
+static void note_gap(struct assembly *assembly, uint32_t gap)
 {
-    if (!meeting->gap) meeting->gap = gap;
+    if (!assembly->gap) assembly->gap = gap;
 }
 
-static void pass_back(struct meeting *meeting, int distance, size_t count)
+static void pass_back(struct assembly *assembly, int distance, size_t count)
 {
-    struct peer *peer = peer_at(meeting, -distance);
-    struct header header = {route_make(PACKET_INTRODUCTION, 0), meeting->convocation->key,
-                            digest_of(meeting->convocation)};
-    if (!peer) note_gap(meeting, GAP(SINEW_ERR_MEMORY, meeting->rank));
+    struct peer *peer = peer_at(assembly, -distance);
+    struct header header = {route_make(PACKET_INTRODUCTION, 0), assembly->convocation->key,
+                            digest_of(assembly->convocation)};
+    if (!peer) note_gap(assembly, GAP(SINEW_ERR_MEMORY, assembly->rank));
     for (size_t done = 0; peer && done < count; done += IDS_PER_PACKET) {
         uint32_t ids[IDS_PER_PACKET];
         size_t part = min_size(count - done, IDS_PER_PACKET);
         for (size_t i = 0; i < part; i++)
-            ids[i] = meeting->gap ? meeting->gap : meeting->ids[done + i];
+            ids[i] = assembly->gap ? assembly->gap : assembly->ids[done + i];
         outbox_notify(peer, header, ids, part * sizeof *ids);
     }
 }
 
-static bool is_called_off(const struct meeting *meeting)
+static bool is_called_off(const struct assembly *assembly)
 {
-    return meeting->convocation->summons && envelope_is_ended(meeting->convocation->summons);
+    return assembly->convocation->summons && envelope_is_ended(assembly->convocation->summons);
 }
 
 static bool has_answered(void *subject)
 {
-    struct meeting *meeting = subject;
-    list_for_each (item, &meeting->context->introductions) {
-        meeting->found = container_of(item, struct introduction, link);
-        if (meeting->found->peer == meeting->awaited &&
-            meeting->found->key == meeting->convocation->key)
+    struct assembly *assembly = subject;
+    list_for_each (item, &assembly->context->introductions) {
+        assembly->found = container_of(item, struct introduction, link);
+        if (assembly->found->peer == assembly->awaited &&
+            assembly->found->key == assembly->convocation->key)
             return true;
     }
-    meeting->found = NULL;
-    return meeting->awaited->state >= PEER_LEFT || is_called_off(meeting);
+    assembly->found = NULL;
+    return assembly->awaited->state >= PEER_LEFT || is_called_off(assembly);
 }
 
 /* The gap will blame the rank that was awaited, so the true cause has to get there first. */
@@ -125,49 +125,49 @@ static void spread_breach(const struct envelope *summons)
 }
 
 /* Takes the ids from `at` on that one packet has. */
-static int take_packet(struct meeting *meeting, size_t at, size_t count)
+static int take_packet(struct assembly *assembly, size_t at, size_t count)
 {
-    if (!meeting->awaited) return SINEW_ERR_MEMORY;
-    progress_until(meeting->context, has_answered, meeting, SINEW_FOREVER);
-    struct introduction *found = meeting->found;
-    if (!found && is_called_off(meeting)) spread_breach(meeting->convocation->summons);
+    if (!assembly->awaited) return SINEW_ERR_MEMORY;
+    progress_until(assembly->context, has_answered, assembly, SINEW_FOREVER);
+    struct introduction *found = assembly->found;
+    if (!found && is_called_off(assembly)) spread_breach(assembly->convocation->summons);
     if (!found) return SINEW_ERR_PEER;
-    bool agrees = found->digest == digest_of(meeting->convocation) && found->count == count;
+    bool agrees = found->digest == digest_of(assembly->convocation) && found->count == count;
     for (size_t i = 0; agrees && i < count; i++) {
-        if (found->ids[i] >= COMM_IDS) note_gap(meeting, found->ids[i]);
-        if (meeting->ids) meeting->ids[at + i] = found->ids[i];
+        if (found->ids[i] >= COMM_IDS) note_gap(assembly, found->ids[i]);
+        if (assembly->ids) assembly->ids[at + i] = found->ids[i];
     }
     list_remove(&found->link);
     free(found);
     return agrees ? SINEW_OK : SINEW_ERR_MISMATCH;
 }
 
-static void spread_ids(struct meeting *meeting)
+static void spread_ids(struct assembly *assembly)
 {
-    int size = meeting->convocation->size;
+    int size = assembly->convocation->size;
     for (int known = 1; known < size;) {
         size_t count = min_size(known, size - known);
-        pass_back(meeting, known, count);
-        meeting->awaited = peer_at(meeting, known);
+        pass_back(assembly, known, count);
+        assembly->awaited = peer_at(assembly, known);
         int result = SINEW_OK;
         for (size_t done = 0; result == SINEW_OK && done < count; done += IDS_PER_PACKET)
-            result = take_packet(meeting, known + done, min_size(count - done, IDS_PER_PACKET));
-        if (result != SINEW_OK) note_gap(meeting, GAP(result, rank_at(meeting, known)));
+            result = take_packet(assembly, known + done, min_size(count - done, IDS_PER_PACKET));
+        if (result != SINEW_OK) note_gap(assembly, GAP(result, rank_at(assembly, known)));
         known += (int)count;
     }
 }
 
-static int explain_gap(const struct meeting *meeting)
+static int explain_gap(const struct assembly *assembly)
 {
-    int rank = (int)(meeting->gap & GAP_RANK_MASK);
-    int code = -(int)(meeting->gap >> 26 & 31);
+    int rank = (int)(assembly->gap & GAP_RANK_MASK);
+    int code = -(int)(assembly->gap >> 26 & 31);
     if (code == SINEW_ERR_MISMATCH)
         return fail(code, "rank %d of the new communicator and another list different members",
                     rank);
-    const struct convocation *convocation = meeting->convocation;
-    if (is_called_off(meeting)) return fail_breach(&convocation->summons->comm->breach);
+    const struct convocation *convocation = assembly->convocation;
+    if (is_called_off(assembly)) return fail_breach(&convocation->summons->comm->breach);
     if (code == SINEW_ERR_PEER && rank < convocation->size) {
-        const struct peer *peer = meeting->context->peers[convocation->members[rank]];
+        const struct peer *peer = assembly->context->peers[convocation->members[rank]];
         if (peer && peer->state != PEER_OPEN) return fail_peer(peer);
         return fail(code, "rank %u was lost, or did not join the new communicator",
                     convocation->members[rank]);
@@ -178,28 +178,29 @@ static int explain_gap(const struct meeting *meeting)
 
 int comm_convene(struct context *context, const struct convocation *convocation, sinew_comm **made)
 {
-    struct meeting meeting = {context, convocation, .rank = 0};
-    while (convocation->members[meeting.rank] != context->self) meeting.rank++;
+    struct assembly assembly = {context, convocation, .rank = 0};
+    while (convocation->members[assembly.rank] != context->self) assembly.rank++;
     sinew_comm *comm = NULL;
-    meeting.ids = calloc(convocation->size, sizeof *meeting.ids);
-    int result = meeting.ids ? layers_build(context, convocation->members, convocation->size, &comm)
-                             : SINEW_ERR_MEMORY;
+    assembly.ids = calloc(convocation->size, sizeof *assembly.ids);
+    int result = assembly.ids
+                     ? layers_build(context, convocation->members, convocation->size, &comm)
+                     : SINEW_ERR_MEMORY;
     if (result == SINEW_OK) {
-        meeting.ids[0] = comm->id;
+        assembly.ids[0] = comm->id;
         comm->key = convocation->key;
     } else {
-        meeting.gap = GAP(result, meeting.rank);
+        assembly.gap = GAP(result, assembly.rank);
     }
-    spread_ids(&meeting);
-    if (!meeting.gap && comm) {
+    spread_ids(&assembly);
+    if (!assembly.gap && comm) {
         for (int distance = 0; distance < comm->size; distance++)
-            comm->ids[rank_at(&meeting, distance)] = meeting.ids[distance];
+            comm->ids[rank_at(&assembly, distance)] = assembly.ids[distance];
         *made = comm;
     } else if (comm) {
         comm_dissolve(comm);
     }
-    free(meeting.ids);
-    return meeting.gap ? explain_gap(&meeting) : SINEW_OK;
+    free(assembly.ids);
+    return assembly.gap ? explain_gap(&assembly) : SINEW_OK;
 }
 
 static bool is_idle(void *comm)

@@ -1,11 +1,11 @@
 #include "job/job.h"
-#include "core/trace.h"
 
 #include "coll/alltoall/alltoall.h"
 #include "coll/host/lease.h"
 #include "core/progress.h"
 #include "core/queue.h"
 #include "core/service.h"
+#include "core/trace.h"
 #include "job/census.h"
 #include "job/convene.h"
 #include "job/layers.h"
@@ -46,8 +46,7 @@ static int assemble(struct context *context, sinew_comm **world)
 
 void job_take_apart(struct context *context)
 {
-    char text[ERROR_TEXT_MAX];
-    memcpy(text, sinew_last_error(), sizeof text);
+    struct error_text error = error_save();
     vigil_stop(context);
     service_stop(context);
     queues_leave(context);
@@ -63,7 +62,7 @@ void job_take_apart(struct context *context)
     streams_close(context);
     p2p_close(context);
     context_destroy(context);
-    sinew_private_describe("%s", text);
+    error_restore(&error);
 }
 
 int job_check_settings(const struct settings *settings)
@@ -100,18 +99,17 @@ int job_open(const struct settings *settings, int result, struct boot *boot, sin
 
 int sinew_init(const sinew_config *config, sinew_comm **world)
 {
-    if (!world) return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the world is NULL");
+    if (!world) return fail_no_output("world");
     *world = NULL;
 
     /* A rank with a bad setting still joins, to tell the others. */
     struct settings settings;
     struct boot *boot = NULL;
-    char text[ERROR_TEXT_MAX];
     int result = settings_load(config, &settings);
     if (result == SINEW_OK) result = job_check_settings(&settings);
-    memcpy(text, sinew_last_error(), sizeof text);
+    struct error_text error = error_save();
     int joined = boot_join(&settings, &boot);
-    if (result != SINEW_OK) sinew_private_describe("%s", text);
+    if (result != SINEW_OK) error_restore(&error);
     if (joined != SINEW_OK) return result != SINEW_OK ? result : joined;
     result = job_open(&settings, result, boot, world);
     if (result != SINEW_OK) boot->leave(boot);

@@ -143,7 +143,7 @@ static int start(sinew_listener *listener, const sinew_config *config, const cha
 
 int sinew_listen(const sinew_config *config, const char *address, sinew_listener **listener)
 {
-    if (!listener) return fail(SINEW_ERR_ARGUMENT, "the pointer to the listener is NULL");
+    if (!listener) return fail_no_output("listener");
     sinew_listener *self = *listener = calloc(1, sizeof *self);
     if (!self) return fail_memory("a listener");
     self->fd = -1;
@@ -186,7 +186,7 @@ int sinew_accept(sinew_listener *listener, sinew_comm **comm, sinew_request **re
     static const struct request_ops ops = {.cancel = cancel, .explain = explain};
     if (request) *request = NULL;
     if (!listener) return fail_no_listener();
-    if (!comm) return fail(SINEW_ERR_ARGUMENT, "the pointer to the communicator is NULL");
+    if (!comm) return fail_no_output("communicator");
     *comm = NULL;
     context_enter(listener->context);
     struct acceptance *acceptance = pool_get(&listener->pool);

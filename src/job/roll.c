@@ -3,6 +3,7 @@
 #include "core/credit.h"
 #include "job/agree.h"
 #include "util/error.h"
+#include "util/hash.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,16 +22,6 @@ struct card {
     int32_t scheduling_group;
     int32_t processors;
 };
-
-/* FNV-1a. */
-#define HASH_START UINT64_C(0xcbf29ce484222325)
-static uint64_t hash(uint64_t state, const void *data, size_t bytes)
-{
-    for (size_t i = 0; i < bytes; i++)
-        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): it cannot see the bytes of a number */
-        state = (state ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
-    return state;
-}
 
 /* Leaves `line` empty if there is none. */
 static void read_line(const char *path, char *line, int size)
@@ -53,7 +44,7 @@ static uint64_t identify_machine(void)
 {
     char boot_id[64];
     read_line("/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id);
-    return hash(HASH_START, boot_id, strlen(boot_id));
+    return hash_add_text(0, boot_id);
 }
 
 /* Ranks can hand each other memory if they have a name, a kernel, a network namespace and a user in
@@ -64,9 +55,21 @@ static uint64_t identify_host(const struct settings *settings, uint64_t machine)
     struct stat network = {0};
     uname(&names);
     stat("/proc/self/ns/net", &network);
-    uint64_t facts[] = {network.st_ino, geteuid()};
     const char *name = *settings->host_name ? settings->host_name : names.nodename;
-    return hash(hash(machine, name, strlen(name)), facts, sizeof facts);
+    return hash_add(hash_add(hash_add_text(machine, name), network.st_ino), geteuid());
+}
+
+static uint64_t digest_shared_settings(const struct settings *settings,
+                                       const struct transport_choices *choices)
+{
+    size_t numbers[] = {settings->scratch_limit,    settings->network_latency,
+                        settings->network_overhead, settings->network_bandwidth,
+                        settings->copy_bandwidth,   settings->failure_timeout == 0};
+    uint64_t digest = hash_add_text(choices->shm, settings->alltoallv);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) digest = hash_add(digest, numbers[i]);
+    for (int i = 0; i < choices->network_count; i++)
+        digest = hash_add_text(digest, choices->network[i]);
+    return digest;
 }
 
 static int fill_card(const struct settings *settings, const struct transport_choices *choices,
@@ -74,13 +77,7 @@ static int fill_card(const struct settings *settings, const struct transport_cho
 {
     card->machine = identify_machine();
     card->host = identify_host(settings, card->machine);
-    card->shared_settings = hash(HASH_START + choices->shm, choices->network,
-                                 choices->network_count * sizeof *choices->network);
-    size_t numbers[] = {settings->scratch_limit,    settings->network_latency,
-                        settings->network_overhead, settings->network_bandwidth,
-                        settings->copy_bandwidth,   settings->failure_timeout == 0};
-    card->shared_settings = hash(hash(card->shared_settings, numbers, sizeof numbers),
-                                 settings->alltoallv, strlen(settings->alltoallv));
+    card->shared_settings = digest_shared_settings(settings, choices);
     card->budget = settings->receive_budget;
     card->scheduling_group = identify_scheduling_group();
     card->processors = get_nprocs();
@@ -132,8 +129,8 @@ int roll_call(struct boot *boot, int result, struct context *context,
         if (cards[rank].shared_settings != cards[0].shared_settings)
             result = fail(SINEW_ERR_SETTING,
                           "ranks 0 and %d differ in SINEW_TRANSPORTS, SINEW_ALLTOALLV, "
-                          "SINEW_COPY_BANDWIDTH, "
-                          "SINEW_SCRATCH_LIMIT, SINEW_FAILURE_TIMEOUT=0 or one of SINEW_NETWORK_*",
+                          "SINEW_COPY_BANDWIDTH, SINEW_SCRATCH_LIMIT, SINEW_FAILURE_TIMEOUT=0 or "
+                          "one of SINEW_NETWORK_*",
                           rank);
         budget = min_size(budget, cards[rank].budget);
         roll->host_size += cards[rank].host == own.host;

@@ -66,8 +66,7 @@ static int shrink(sinew_comm *comm, peer_id *members, sinew_comm **survivors)
 
 int sinew_comm_shrink(sinew_comm *comm, sinew_comm **survivors)
 {
-    if (!survivors)
-        return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the communicator is NULL");
+    if (!survivors) return fail_no_output("communicator");
     *survivors = NULL;
     if (!comm) return fail_no_comm();
     peer_id *members = calloc(comm->size, sizeof *members);

@@ -10,8 +10,7 @@ enum { KEY_OF_SPLIT, KEY_OF_GROUP };
 
 static int check_call(const sinew_comm *comm, sinew_comm **made)
 {
-    if (!made)
-        return fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the communicator is NULL");
+    if (!made) return fail_no_output("communicator");
     *made = NULL;
     return comm ? SINEW_OK : fail_no_comm();
 }

@@ -7,15 +7,15 @@
 
 #include <stdlib.h>
 
-/* Fails on every rank if `result` is a failure on one. That rank keeps its own error. */
+/* Fails on every rank if `result` is a failure on one. That rank keeps its own error.
+ * Without `*is_shared`, this rank cannot tell what the others have concluded. */
 static int share_result(sinew_comm *comm, int result, bool *is_shared)
 {
-    char text[ERROR_TEXT_MAX];
-    memcpy(text, sinew_last_error(), sizeof text);
+    struct error_text error = error_save();
     uint64_t worst = (uint64_t)-result << 32 | (uint32_t)comm->rank;
     int shared = sinew_allreduce(comm, SINEW_IN_PLACE, &worst, 1, SINEW_UINT64, SINEW_MAX, NULL);
     *is_shared = shared == SINEW_OK;
-    if (result != SINEW_OK) return fail(result, "%s", text);
+    if (result != SINEW_OK) return fail(result, "%s", error.text);
     int code = -(int)(worst >> 32);
     if (shared != SINEW_OK || code == SINEW_OK) return shared;
     return fail(code, "rank %u could not make its part of the window: %s", (uint32_t)worst,
@@ -28,11 +28,10 @@ static void destroy(sinew_window *window, bool may_be_in_use)
     struct context *context = window->comm->context;
     context_enter(context);
     if (may_be_in_use) {
-        char text[ERROR_TEXT_MAX];
-        memcpy(text, sinew_last_error(), sizeof text);
+        struct error_text error = error_save();
         window_evict_neighbours(window);
         window->own_area = NULL; /* they would read zeros, so it lasts as the context does */
-        sinew_private_describe("%s", text);
+        error_restore(&error);
     }
     window_destroy(window);
     context_leave(context);
@@ -43,8 +42,7 @@ static int create(sinew_comm *comm, int result, void *data, size_t bytes, sinew_
 {
     if (created) *created = NULL;
     if (!comm) return fail_no_comm();
-    if (!created)
-        result = fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the window is NULL");
+    if (!created) result = fail_no_output("window");
     struct window_card *cards = calloc(comm->size, sizeof *cards);
     if (!cards) result = fail_memory("a window");
     sinew_window *window = NULL;
@@ -77,8 +75,7 @@ int sinew_window_create(sinew_comm *comm, void *data, size_t bytes, sinew_window
 
 int sinew_window_alloc(sinew_comm *comm, size_t bytes, void **data, sinew_window **window)
 {
-    int result =
-        data ? SINEW_OK : fail(SINEW_ERR_ARGUMENT, "the pointer that is to get the memory is NULL");
+    int result = data ? SINEW_OK : fail_no_output("memory");
     result = create(comm, result, NULL, bytes, window);
     if (data) *data = window && *window ? (*window)->exposure->data : NULL;
     return result;

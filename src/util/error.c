@@ -37,6 +37,18 @@ const char *sinew_last_error(void)
     return last_error;
 }
 
+struct error_text error_save(void)
+{
+    struct error_text saved = {0};
+    memcpy(saved.text, last_error, strlen(last_error));
+    return saved;
+}
+
+void error_restore(const struct error_text *saved)
+{
+    memcpy(last_error, saved->text, sizeof last_error);
+}
+
 const char *sinew_strerror(int code)
 {
     static const char *const texts[] = {

@@ -9,3 +9,10 @@ static inline uint64_t hash_add(uint64_t hash, uint64_t value)
     hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93U;
     return hash ^ hash >> 29;
 }
+
+static inline uint64_t hash_add_text(uint64_t hash, const char *text)
+{
+    do hash = hash_add(hash, (unsigned char)*text);
+    while (*text++);
+    return hash;
+}

@@ -25,8 +25,6 @@ struct vigil {
     struct web web;
     struct context *context;
     struct peer_watcher watcher;
-    int *host_of;      /* a copy, since the context's may move */
-    uint8_t *standing; /* by rank */
     int suspected;
     pthread_t thread;
     bool has_thread;
@@ -34,6 +32,7 @@ struct vigil {
     bool has_seen_loss;
     bool have_all_left;
     atomic_bool stopping;
+    uint8_t standing[]; /* by rank */
 };
 
 static void describe(const struct web *web, const struct note *fate, char *why, size_t capacity)
@@ -94,16 +93,14 @@ static int create(struct context *context, uint64_t secret, struct lifeline_addr
     if (timeout < TIMEOUT_MIN || timeout > TIMEOUT_MAX)
         return fail(SINEW_ERR_SETTING, "SINEW_FAILURE_TIMEOUT cannot be %d: it is 0, or %d to %d",
                     timeout, TIMEOUT_MIN, TIMEOUT_MAX);
-    struct vigil *vigil = calloc(1, sizeof *vigil + size * (sizeof(int) + sizeof(uint8_t)));
+    struct vigil *vigil = calloc(1, sizeof *vigil + size * sizeof *vigil->standing);
     if (!vigil) return fail_memory("the table of ranks");
     context->vigil = vigil;
     vigil->context = context;
-    vigil->host_of = memcpy(vigil + 1, context->host_of, size * sizeof *vigil->host_of);
-    vigil->standing = (uint8_t *)(vigil->host_of + size);
     vigil->watcher.changed = on_peer_changed;
     list_init(&vigil->watcher.link);
     vigil->web =
-        (struct web){context->boot->rank, size, secret, timeout, vigil->host_of, .lose = lose};
+        (struct web){context->boot->rank, size, secret, timeout, context->host_of, .lose = lose};
     return web_open(&vigil->web, &context->settings, address);
 }
 
