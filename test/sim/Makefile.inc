@@ -8,6 +8,8 @@ test_sim_libhooked_a_CFLAGS = $(TEST_FLAGS) -include sim/hooks.h
 test_sim_libhooked_a_AR = $(AR) cr
 
 test_sim_libsimulator_a_SOURCES = \
+    test/sim/collectives.c \
+    test/sim/collectives.h \
     test/sim/events.c \
     test/sim/events.h \
     test/sim/fiber.c \
@@ -33,7 +35,8 @@ test_sim_libsimulator_a_AR = $(AR) cr
 SIM_LIBS = test/sim/libsimulator.a test/sim/libhooked.a $(libinternal_la_LIBADD) \
     test/support/libtesting.la $(CHECK_LIBS) -ldl -lm
 SIM_LINK_FLAGS = -no-install \
-    -Wl,--wrap=boot_join,--wrap=catalog_open,--wrap=idle,--wrap=service_hold_near_network
+    -Wl,--wrap=boot_join,--wrap=catalog_open,--wrap=idle,--wrap=kernel_find \
+    -Wl,--wrap=service_hold_near_network
 
 TESTS += test/sim/run-suite
 check_PROGRAMS += test/sim/simulate test/sim/suite

@@ -1,5 +1,6 @@
 #include "sim/memory.h"
 
+#include "coll/kernels.h"
 #include "sim/ranks.h"
 #include "support/testing.h"
 
@@ -121,17 +122,41 @@ static double write_lines(volatile char *data, size_t bytes)
     return wait;
 }
 
+/* Combining two operands is charged as a copy that reads both. */
+static void charge_pass(void *to, const void *left, const void *right, size_t bytes)
+{
+    if (!bytes || !sim.running) return;
+    double copying = (double)bytes / sim.machine->copy_rate;
+    double waiting = is_shared(left) ? read_lines(left, bytes) : 0;
+    if (is_shared(right)) waiting += read_lines(right, bytes);
+    if (is_shared(to)) waiting += write_lines(to, bytes);
+    rank_spend(COPY_START + (copying > waiting ? copying : waiting));
+}
+
 void *sim_copy(void *to, const void *from, size_t bytes)
 {
-    if (!bytes) return to;
-    if (sim.running) {
-        double copying = (double)bytes / sim.machine->copy_rate;
-        double waiting = (is_shared(from) ? read_lines(from, bytes) : 0) +
-                         (is_shared(to) ? write_lines(to, bytes) : 0);
-        rank_spend(COPY_START + (copying > waiting ? copying : waiting));
-    }
-    return memmove(to, from, bytes);
+    charge_pass(to, from, NULL, bytes);
+    return bytes ? memmove(to, from, bytes) : to;
 }
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these names. */
+kernel *__real_kernel_find(sinew_type type, sinew_op op);
+kernel *__wrap_kernel_find(sinew_type type, sinew_op op);
+
+static void run_kernel(void *result, const void *left, const void *right, size_t count)
+{
+    charge_pass(result, left, right, count * kernel_element_bytes[sim.running->reduced_type]);
+    __real_kernel_find(sim.running->reduced_type, sim.running->reducing_op)(result, left, right, count);
+}
+
+/* A simulated rank runs one reduction at a time. */
+kernel *__wrap_kernel_find(sinew_type type, sinew_op op)
+{
+    sim.running->reduced_type = type;
+    sim.running->reducing_op = op;
+    return __real_kernel_find(type, op) ? run_kernel : NULL;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 void *sim_load(const volatile void *word)
 {

@@ -13,6 +13,8 @@ struct rank {
     struct host *host;
     struct usage usage;
     double last_miss; /* when its last scattered read of shared memory ended */
+    sinew_type reduced_type;
+    sinew_op reducing_op;
 
     struct core *core;
     struct fiber *fiber;

@@ -1,5 +1,5 @@
-/* Prints what all-to-alls cost on a simulated machine. */
-#include "sim/trial.h"
+/* Prints what collectives cost on a simulated machine. */
+#include "sim/collectives.h"
 #include "support/testing.h"
 
 #include <getopt.h>
@@ -10,7 +10,7 @@
 
 static const char usage[] =
     "Usage: simulate [OPTION]... [ALGORITHM]...\n"
-    "Runs Sinew's all-to-all in simulated time, and checks every byte. Each ALGORITHM is a value\n"
+    "Runs one of Sinew's collectives in simulated time, and checks every byte. ALGORITHM is a value\n"
     "of the setting alltoallv, such as parlogna:radix=4. The default is auto.\n"
     "\n"
     "  --ranks N,...      job sizes (64,256,1024)\n"
@@ -20,7 +20,8 @@ static const char usage[] =
     "  --machine NAME     infiniband, efa, slingshot or namespaces (infiniband)\n"
     "  --load NAME        constant, uniform, skewed, sparse or hotspot (constant)\n"
     "  --bytes N,...      sizes of the largest block (16)\n"
-    "  --call NAME        alltoallv, in_place, exchange or exchange_sparse (alltoallv)\n"
+    "  --call NAME        alltoallv, in_place, exchange, exchange_sparse, barrier, bcast,\n"
+    "                     allgather, allreduce, reduce, reduce_scatter or scan (alltoallv)\n"
     "  --reply NAME       none, replace or sum: what follows each exchange (none)\n"
     "  --rounds N         timed calls (2)\n"
     "  --warm-ups N       calls before those (4)\n"
@@ -35,7 +36,7 @@ static const char usage[] =
 
 static const char *const loads[LOAD_COUNT] = {"constant", "uniform", "skewed", "sparse", "hotspot"};
 static const char *const calls[CALL_COUNT] = {"alltoallv", "in_place", "exchange",
-                                              "exchange_sparse"};
+                                              "exchange_sparse", "barrier", "bcast", "allgather", "allreduce", "reduce", "reduce_scatter", "scan"};
 static const char *const replies[REPLY_COUNT] = {"none", "replace", "sum"};
 
 enum { RANKS_MAX = 16384, LIST_MAX = 32 };
@@ -144,8 +145,8 @@ static void check_memory(const struct trial *trial)
     static const double table_bytes = 200;
     double ranks = trial->job.size;
     double mean_share[LOAD_COUNT] = {1, 1.0 / 2, 1.0 / 9, 1.5 / ranks, 1.0 / 128 + 0.5 / ranks};
-    double needed =
-        ranks * ranks * (table_bytes + 2 * mean_share[trial->load] * (double)trial->bytes);
+    double blocks = trial->call < CALL_BARRIER ? 2 * ranks * mean_share[trial->load] : collective_has_blocks(trial->call) ? ranks + 1 : 2;
+    double needed = ranks * (ranks * table_bytes + blocks * (double)trial->bytes);
     double present = (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
     EXPECT_THAT(
         needed < present,
@@ -189,7 +190,7 @@ int main(int argc, char **argv)
                               .bytes = {1, {16}}};
     for (int letter = 0, index = 0; (letter = getopt_long(argc, argv, "", known, &index)) != -1;)
         take_option(&options, letter, known[index].name, optarg);
-    EXPECT_THAT(options.trial.reply == REPLY_NONE || options.trial.call >= CALL_EXCHANGE,
+    EXPECT_THAT(options.trial.reply == REPLY_NONE || options.trial.call == CALL_EXCHANGE || options.trial.call == CALL_EXCHANGE_SPARSE,
                 "--reply needs --call exchange or --call exchange_sparse");
 
     printf("%6s %8s %11s %6s %9s %11s %9s %9s  %s\n", "ranks", "block", "time_us", "ratio",

@@ -1,5 +1,6 @@
 #include "sim/trial.h"
 
+#include "sim/collectives.h"
 #include "support/testing.h"
 
 #include <math.h>
@@ -174,9 +175,9 @@ static void run_reply(struct round *round, const struct side *send)
     }
 }
 
-static void run_round(struct round *round)
+static void run_alltoall(struct round *round)
 {
-    static void (*const calls[CALL_COUNT])(struct round *, const struct side *) = {
+    static void (*const calls[CALL_BARRIER])(struct round *, const struct side *) = {
         run_alltoallv, run_alltoallv, run_exchange, run_exchange_sparse};
     struct side send = side_create(round, true);
     size_t packed = 0;
@@ -186,6 +187,14 @@ static void run_round(struct round *round)
     calls[round->trial->call](round, &send);
     if (round->trial->reply != REPLY_NONE) run_reply(round, &send);
     side_free(&send);
+}
+
+static void run_round(struct round *round)
+{
+    if (round->trial->call < CALL_BARRIER)
+        run_alltoall(round);
+    else
+        collective_round(round->trial, round->world, round->number);
     round->number++;
 }
 

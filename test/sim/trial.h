@@ -1,4 +1,4 @@
-/* A simulated job that runs all-to-alls, checks every byte and reports what they cost. */
+/* A simulated job that runs one kind of collective, checks every byte and reports what they cost. */
 #pragma once
 
 #include "sim/job.h"
@@ -13,7 +13,20 @@ enum load {
     LOAD_COUNT,
 };
 
-enum call { CALL_ALLTOALLV, CALL_IN_PLACE, CALL_EXCHANGE, CALL_EXCHANGE_SPARSE, CALL_COUNT };
+enum call {
+    CALL_ALLTOALLV,
+    CALL_IN_PLACE,
+    CALL_EXCHANGE,
+    CALL_EXCHANGE_SPARSE,
+    CALL_BARRIER, /* from here on, see collectives.h */
+    CALL_BCAST,
+    CALL_ALLGATHER,
+    CALL_ALLREDUCE,
+    CALL_REDUCE,
+    CALL_REDUCE_SCATTER,
+    CALL_SCAN,
+    CALL_COUNT,
+};
 
 /* What follows an exchange. */
 enum reply { REPLY_NONE, REPLY_REPLACE, REPLY_SUM, REPLY_COUNT };
