@@ -57,6 +57,10 @@ libinternal_la_SOURCES += \
     src/coll/host/lane.h \
     src/coll/host/lease.c \
     src/coll/host/lease.h \
+    src/coll/host/pipeline.c \
+    src/coll/host/pipeline.h \
+    src/coll/host/scan.c \
+    src/coll/host/scan.h \
     src/coll/host/trade.c \
     src/coll/host/trade.h \
     src/coll/inbox.c \
@@ -73,6 +77,8 @@ libinternal_la_SOURCES += \
     src/coll/placement.h \
     src/coll/plan.c \
     src/coll/plan.h \
+    src/coll/reduce/across.c \
+    src/coll/reduce/across.h \
     src/coll/reduce/reduce.c \
     src/coll/reduction.c \
     src/coll/reduction.h \
@@ -81,6 +87,7 @@ libinternal_la_SOURCES += \
     src/coll/run.c \
     src/coll/run.h \
     src/coll/scan/scan.c \
+    src/coll/shares.h \
     src/coll/signature.c \
     src/coll/signature.h \
     src/coll/stall.c \

@@ -17,6 +17,13 @@ static ALWAYS_INLINE float float_of_bits(uint32_t bits)
     return value;
 }
 
+static ALWAYS_INLINE double double_of_bits(uint64_t bits)
+{
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 static ALWAYS_INLINE uint32_t bits_of_float(float value)
 {
     uint32_t bits;
@@ -96,7 +103,7 @@ static ALWAYS_INLINE uint16_t narrow_bfloat16(float value)
     EACH(sum_##name, uint16_t, narrow_##name(widen_##name(a) + widen_##name(b)))                   \
     EACH(product_##name, uint16_t, narrow_##name(widen_##name(a) * widen_##name(b)))
 
-#define LOOP(name, type, expression, target)                                                       \
+#define LOOP(name, target, type, expression)                                                       \
     static target void name(void *result, const void *left, const void *right, size_t count)       \
     {                                                                                              \
         typedef type __attribute__((aligned(1), may_alias)) loose;                                 \
@@ -107,13 +114,56 @@ static ALWAYS_INLINE uint16_t narrow_bfloat16(float value)
         }                                                                                          \
     }
 
+#define DEFINE(name, type, expression) AT_ALL_WIDTHS(LOOP, name, type, expression)
+
+/* ---- With a location. An element is taken as two equal words, since only those vectorise ----- */
+
+/* The field that begins a word, without the padding after it. An integer keeps only its order. */
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define INTEGER_IN(word, type, bits) ((int##bits##_t)((word) << (bits - 8 * sizeof(type))))
+#else
+#define INTEGER_IN(word, type, bits) ((int##bits##_t)(word) >> (bits - 8 * sizeof(type)))
+#endif
+#define FLOAT_IN(word, type, bits) type##_of_bits(word)
+
+/* The winner is copied whole, so that even its padding is the same on all ranks. */
+#define LOCATE(name, target, type, bits, VALUE_IN, beats) \
+    static target void name(void *result, const void *left, const void *right, size_t count) \
+    { \
+        typedef uint##bits##_t word; \
+        typedef word __attribute__((aligned(1), may_alias)) loose; \
+        _Pragma("omp simd") for (size_t i = 0; i < count; i++) \
+        { \
+            word a = ((const loose *)left)[2 * i], a_at = ((const loose *)left)[2 * i + 1]; \
+            word b = ((const loose *)right)[2 * i], b_at = ((const loose *)right)[2 * i + 1]; \
+            word is_better = VALUE_IN(b, type, bits) beats VALUE_IN(a, type, bits); \
+            word is_equal = VALUE_IN(b, type, bits) == VALUE_IN(a, type, bits); \
+            word is_earlier = INTEGER_IN(b_at, int32_t, bits) < INTEGER_IN(a_at, int32_t, bits); \
+            word wins = -(is_better | (is_equal & is_earlier)); \
+            ((loose *)result)[2 * i] = a ^ ((a ^ b) & wins); \
+            ((loose *)result)[2 * i + 1] = a_at ^ ((a_at ^ b_at) & wins); \
+        } \
+    }
+
+#define LOCATED(name, type, bits, VALUE_IN) \
+    struct name { \
+        type value; \
+        int32_t location; \
+    }; \
+    _Static_assert(sizeof(struct name) == 2 * sizeof(uint##bits##_t), "two words"); \
+    AT_ALL_WIDTHS(LOCATE, min_##name, type, bits, VALUE_IN, <) \
+    AT_ALL_WIDTHS(LOCATE, max_##name, type, bits, VALUE_IN, >)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* ---- The widths ------------------------------------------------------------------------------ */
+
 /* Elsewhere, the vectors that every processor has are the ones to use: NEON on Arm. */
 #if defined(__x86_64__)
 enum { WIDTHS = 3 };
-#define DEFINE(name, type, expression)                                                             \
-    LOOP(name, type, expression, )                                                                 \
-    LOOP(name##_avx2, type, expression, __attribute__((target("avx2"))))                           \
-    LOOP(name##_avx512, type, expression, __attribute__((target("avx512bw,avx512dq,avx512vl"))))
+#define AT_ALL_WIDTHS(FORM, name, ...) \
+    FORM(name, , __VA_ARGS__) \
+    FORM(name##_avx2, __attribute__((target("avx2"))), __VA_ARGS__) \
+    FORM(name##_avx512, __attribute__((target("avx512bw,avx512dq,avx512vl"))), __VA_ARGS__)
 #define ALL_WIDTHS(name)                                                                           \
     {                                                                                              \
         name, name##_avx2, name##_avx512                                                           \
@@ -128,7 +178,7 @@ static int widest(void)
 }
 #else
 enum { WIDTHS = 1 };
-#define DEFINE(name, type, expression) LOOP(name, type, expression, )
+#define AT_ALL_WIDTHS(FORM, name, ...) FORM(name, , __VA_ARGS__)
 #define ALL_WIDTHS(name)                                                                           \
     {                                                                                              \
         name                                                                                       \
@@ -145,33 +195,11 @@ FLOATS(DEFINE, float64, double)
 HALVES(DEFINE, float16)
 HALVES(DEFINE, bfloat16)
 
-/* The winner is copied whole, so that even its padding is the same on all ranks. */
-#define LOCATE(name, pair, beats)                                                                  \
-    static void name(void *result, const void *left, const void *right, size_t count)              \
-    {                                                                                              \
-        for (size_t at = 0; at < count * sizeof(pair); at += sizeof(pair)) {                       \
-            pair a, b;                                                                             \
-            memcpy(&a, (const char *)left + at, sizeof a);                                         \
-            memcpy(&b, (const char *)right + at, sizeof b);                                        \
-            bool wins = b.value beats a.value || (b.value == a.value && b.location < a.location);  \
-            memmove((char *)result + at, (const char *)(wins ? right : left) + at, sizeof a);      \
-        }                                                                                          \
-    }
-
-#define LOCATED(name, type)                                                                        \
-    struct name {                                                                                  \
-        type value;                                                                                \
-        int32_t location;                                                                          \
-    };                                                                                             \
-    LOCATE(min_##name, struct name, <)                                                             \
-    LOCATE(max_##name, struct name, >)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-LOCATED(int16_at, int16_t)
-LOCATED(int32_at, int32_t)
-LOCATED(int64_at, int64_t)
-LOCATED(float32_at, float)
-LOCATED(float64_at, double)
+LOCATED(int16_at, int16_t, 32, INTEGER_IN)
+LOCATED(int32_at, int32_t, 32, INTEGER_IN)
+LOCATED(int64_at, int64_t, 64, INTEGER_IN)
+LOCATED(float32_at, float, 32, FLOAT_IN)
+LOCATED(float64_at, double, 64, FLOAT_IN)
 
 #define ARITHMETIC_OF(name, ordered)                                                               \
     [SINEW_SUM] = ALL_WIDTHS(sum_##name), [SINEW_PRODUCT] = ALL_WIDTHS(product_##name),            \
@@ -182,7 +210,7 @@ LOCATED(float64_at, double)
         [SINEW_BIT_XOR] = ALL_WIDTHS(xor_##bits), [SINEW_LOGICAL_AND] = ALL_WIDTHS(both_##bits),   \
         [SINEW_LOGICAL_OR] = ALL_WIDTHS(either_##bits),                                            \
         [SINEW_LOGICAL_XOR] = ALL_WIDTHS(one_##bits)
-#define LOCATED_OF(name) [SINEW_MIN_AT] = {min_##name}, [SINEW_MAX_AT] = {max_##name}
+#define LOCATED_OF(name) [SINEW_MIN_AT] = ALL_WIDTHS(min_##name), [SINEW_MAX_AT] = ALL_WIDTHS(max_##name)
 
 static kernel *const kernels[KERNEL_TYPES][KERNEL_OPS][WIDTHS] = {
     [SINEW_INT8] = {INTEGER_OF(int, 8)},
@@ -226,7 +254,5 @@ const uint8_t kernel_element_bytes[KERNEL_TYPES] = {
 
 kernel *kernel_find(sinew_type type, sinew_op op)
 {
-    kernel *const *widths = kernels[type][op];
-    kernel *best = widths[widest()];
-    return best ? best : widths[0];
+    return kernels[type][op][widest()];
 }

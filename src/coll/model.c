@@ -54,6 +54,11 @@ static double longer(double a, double b)
     return a > b ? a : b;
 }
 
+static double shorter(double a, double b)
+{
+    return a < b ? a : b;
+}
+
 static double routing_time(const struct model *model, int slots, int radix, double slot_bytes,
                            int routers)
 {
@@ -87,6 +92,15 @@ enum { TREE_RADIX_MAX = 16 };
 /* Below this, what a segment's rendezvous costs outweighs its bytes on any fabric. */
 #define SEGMENT_MIN (32 * KIB)
 
+/* A larger segment of a reduction would only take more memory and cache. */
+#define SEGMENT_MAX (8 * MIB)
+
+/* What a large message costs besides its bytes. */
+static double rendezvous_time(const struct model *model)
+{
+    return 3 * model->latency + model->overhead;
+}
+
 static int tree_depth(int size, int radix)
 {
     int depth = 0;
@@ -119,7 +133,7 @@ struct broadcast_shape model_broadcast(const struct model *model, int size, size
     for (size_t segment = SEGMENT_MIN; segment < bytes; segment *= 2) {
         size_t steps = size - 2 + (bytes + segment - 1) / segment;
         double time = (double)steps *
-                      (3 * model->latency + model->overhead + (double)segment * model->per_byte);
+                      (rendezvous_time(model) + (double)segment * model->per_byte);
         if (time >= least) continue;
         least = time;
         best = (struct broadcast_shape){1, segment};
@@ -148,19 +162,44 @@ int model_gather(const struct model *model, int size, size_t bytes)
     return is_bulky && size > 2 ? size : quickest_tree(model, size, 0);
 }
 
-bool model_prefers_halving(const struct model *model, int size, size_t bytes)
+bool model_prefers_halving(const struct model *model, int size, size_t bytes, int teams)
 {
     int rounds = tree_depth(size, 2);
-    double moving = (double)bytes * model->per_byte;
+    double moving = (double)bytes * teams * model->per_byte;
     double combining = 2 * (double)bytes * model->copy_per_byte;
     double saved = rounds * (moving + combining) - (1 - 1.0 / size) * (2 * moving + combining);
-    return saved > rounds * (3 * model->latency + model->overhead);
+    return saved > rounds * rendezvous_time(model);
+}
+
+size_t model_reducers(const struct model *model, size_t bytes)
+{
+    enum { GAPS_PER_SHARE = 4 };
+    double moving = (double)bytes * model->per_byte;
+    return (size_t)longer(moving / (GAPS_PER_SHARE * longer(model->gap, 1)), 1);
+}
+
+/* Each segment pays for the rounds of a butterfly again, and all but one hide either their bytes'
+ * way over the link or the host's work, which is about three copies. */
+size_t model_segments(const struct model *model, int size, size_t bytes)
+{
+    size_t segments = divide_up(bytes, SEGMENT_MAX);
+    if (model->crowding > 1) return segments;
+    double rounds = 2 * tree_depth(size, 2) * rendezvous_time(model);
+    double link = 2 * (double)bytes * model->per_byte;
+    double host = 3 * (double)bytes * model->copy_per_byte;
+    for (;; segments++) {
+        double count = (double)segments;
+        double network = link + count * rounds;
+        double time = longer(host, network) + shorter(host, network) / count;
+        double next = longer(host, network + rounds) + shorter(host, network + rounds) / (count + 1);
+        if (next > time - rounds / 2) return segments;
+    }
 }
 
 /* Both move the same bytes. A ring's further rounds must cost little beside them. */
 bool model_prefers_ring(const struct model *model, int size, size_t bytes)
 {
-    return (double)bytes * model->per_byte > 8.0 * size * (3 * model->latency + model->overhead);
+    return (double)bytes * model->per_byte > 8.0 * size * rendezvous_time(model);
 }
 
 bool model_prefers_bundles(const struct model *model, size_t block_bytes)

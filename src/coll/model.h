@@ -36,8 +36,16 @@ double model_multicast_gain(const struct model *model, int size, size_t bytes);
 /* The radix of the tree for a gather or a scatter. */
 int model_gather(const struct model *model, int size, size_t bytes);
 
-/* Over recursive doubling, for a power of two. */
-bool model_prefers_halving(const struct model *model, int size, size_t bytes);
+/* Over recursive doubling, when so many `teams` share each host's link. */
+bool model_prefers_halving(const struct model *model, int size, size_t bytes, int teams);
+
+/* How many of a host's ranks may each send a share of a reduction, before their messages get too
+ * small to fill the link. */
+size_t model_reducers(const struct model *model, size_t bytes);
+
+/* How many segments a reduction should have, so that one crosses the network while the hosts work
+ * on others. */
+size_t model_segments(const struct model *model, int size, size_t bytes);
 
 /* Over Bruck's rounds. */
 bool model_prefers_ring(const struct model *model, int size, size_t bytes);

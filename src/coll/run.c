@@ -43,6 +43,7 @@ static bool begin(struct run *run)
     run->is_called_off = false;
     run->allocations = NULL;
     run->small_used = 0;
+    run->operand = (struct iovec){0};
     bulletin->phase = bulletin_mark_of(collective->sequence);
     /* Few will poll the next collective's note just yet, so its line can be claimed ahead. */
     if (run->bulletin)
@@ -113,6 +114,7 @@ static bool step(struct collective *collective)
         else
             break;
     }
+    if (run->bulletin) bulletin_pay_wakes(run->bulletin);
     if (unlikely(collective_is_ended(collective)))
         collective_fail(collective, fail_breach(&collective->comm->breach));
     if (unlikely(collective_has_failed(collective))) return give_up(run);

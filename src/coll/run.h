@@ -7,8 +7,11 @@
 
 #include "coll/blocks.h"
 #include "coll/host/fold.h"
+#include "coll/host/pipeline.h"
+#include "coll/host/scan.h"
 #include "coll/host/trade.h"
 #include "coll/messages.h"
+#include "coll/reduce/across.h"
 #include "coll/reduction.h"
 #include "coll/team/butterfly.h"
 #include "coll/team/prefix.h"
@@ -16,6 +19,7 @@
 #include "coll/team/tree.h"
 
 typedef void stage(struct run *run);
+typedef bool movement(struct run *run); /* true when it has ended */
 
 struct call {
     sinew_comm *comm;
@@ -37,7 +41,7 @@ struct run {
     unsigned *runs; /* NULL, or a plan's count of those unfinished */
 
     stage *const *next;            /* NULL before the first step */
-    bool (*move)(struct run *run); /* NULL, or true when the movement has ended */
+    movement *move; /* or NULL */
     struct bulletin *bulletin;     /* NULL if the host's ranks use messages */
     struct flight flight;
     bool is_called_off;
@@ -46,15 +50,23 @@ struct run {
     char *partial;
     char *prefix;
     struct blocks ordered;
+    struct across across;
 
+    /* A movement inside the host may go on beside one in messages. */
     union {
         struct trade trade;
         struct fold fold;
+        struct pipeline pipeline;
+        struct scan scan;
+    };
+    union {
         struct tree tree;
         struct butterfly butterfly;
         struct ring ring;
-        struct prefix scan;
+        struct prefix team_scan;
     };
+    size_t arrived;       /* the bytes that a tree or a ring has brought so far */
+    struct iovec operand; /* room that butterflies share */
 
     void *allocations; /* in a chain */
     size_t small_used;
@@ -134,6 +146,15 @@ static inline const struct model *run_model(const struct run *run)
 static inline bool run_is(const struct run *run, enum collective_kind kind)
 {
     return signature_kind(run->call.signature) == kind;
+}
+
+/* The elements of one of a reduction's blocks. */
+static inline struct window run_window_of_block(const struct run *run, const struct blocks *blocks,
+                                                int index)
+{
+    size_t element = run->call.reduction.element_bytes;
+    return (struct window){blocks_offset(blocks, index) / element,
+                           blocks_bytes(blocks, index) / element};
 }
 
 /* Lasts as long as the run. NULL if the run has failed for lack of it. */

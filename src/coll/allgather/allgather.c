@@ -1,5 +1,5 @@
 /* On one host, each rank reads every other's block. Otherwise the leaders gather their hosts'
- * blocks in the order of hosts, exchange them, and pass all of them on. */
+ * blocks in the order of hosts, exchange them, and pass all of them on as they come. */
 #include "coll/run.h"
 
 /* The receive buffer itself serves if its blocks are packed in that order. */
@@ -34,15 +34,24 @@ static void gather_on_host(struct run *run)
     host_gather(run, 0, (struct iovec){(void *)run->call.send, run->call.bytes}, &own_host, NULL);
 }
 
+static size_t total_bytes(const struct run *run)
+{
+    return blocks_offset(&run->ordered, run->call.comm->size);
+}
+
 static void exchange_hosts(struct run *run)
 {
     struct team leaders = team_of_leaders(run->call.comm, NO_ROOT);
+    const struct placement *placement = run_placement(run);
     if (leaders.place >= 0) team_allgather(run, leaders);
+    if (run->bulletin)
+        host_relay(run, 0, run->ordered.base, total_bytes(run),
+                   blocks_offset(&run->ordered, placement->first[placement->host]));
 }
 
-static void reach_host(struct run *run)
+static void reach_host_in_messages(struct run *run)
 {
-    host_broadcast(run, 0, run->ordered.base, blocks_offset(&run->ordered, run->call.comm->size));
+    if (!run->bulletin) host_broadcast(run, 0, run->ordered.base, total_bytes(run));
 }
 
 static void put_in_place(struct run *run)
@@ -60,7 +69,7 @@ static void put_in_place(struct run *run)
 static void choose(struct run *run)
 {
     static stage *const by_leaders[] = {lay_out,    gather_on_host, exchange_hosts,
-                                        reach_host, put_in_place,   NULL};
+                                        reach_host_in_messages, put_in_place,   NULL};
     if (run_placement(run)->host_count == 1 && run->bulletin)
         host_allgather(run, run->call.send, &run->call.blocks);
     else

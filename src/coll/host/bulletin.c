@@ -14,11 +14,16 @@ static size_t claims_bytes(void)
     return FIRST_NOTES * sizeof(uint64_t);
 }
 
-/* What the first rank holds for all, before its ring. */
+/* What the first rank holds for all, before any shuttles and its ring. */
 static size_t common_bytes(size_t size)
 {
     return claims_bytes() +
            size * (sizeof(struct receipt) + (FIRST_NOTES + LATER_NOTES) * sizeof(struct note));
+}
+
+static size_t shuttles_bytes(size_t size)
+{
+    return size == 2 ? SHUTTLES * BULLETIN_PIECE : 0;
 }
 
 int bulletin_create(sinew_comm *comm)
@@ -30,11 +35,16 @@ int bulletin_create(sinew_comm *comm)
     struct bulletin *bulletin = calloc(1, sizeof *bulletin + size * each);
     if (!bulletin) return fail_memory("a communicator");
     comm->collectives->bulletin = bulletin;
+    bulletin->owed_wake = NOBODY;
     bulletin->is_absent = size == 1 || size > REDUCTION_OPERANDS_MAX;
     if (bulletin->is_absent) return SINEW_OK;
     bulletin->size = (int)size;
     bulletin->place = placement->local_rank;
     bulletin->shm = comm->context->shm.transport;
+    bulletin->idleness = &comm->context->idleness;
+    bulletin->puts_off_wakes = bulletin->idleness->yields_in_vain && comm->context->crowding > 1;
+    if (size == 2)
+        bulletin->held_shuttles = ((1U << SHUTTLES / 2) - 1) << bulletin->place * SHUTTLES / 2;
     bulletin->neighbours = (struct neighbour *)(bulletin + 1);
     bulletin->operands = (const char **)(bulletin->neighbours + size);
     bulletin->extracts = (struct extract *)(bulletin->operands + size);
@@ -46,6 +56,7 @@ int bulletin_create(sinew_comm *comm)
     struct board *board = comm->collectives->board;
     board->annex_zeroed = bulletin->place == 0 ? common_bytes(size) : 0;
     board->annex_bytes = board->annex_zeroed + bulletin->ring_bytes;
+    if (bulletin->place == 0) board->annex_bytes += shuttles_bytes(size);
     return SINEW_OK;
 }
 
@@ -67,7 +78,8 @@ static char *connect_neighbour(struct bulletin *bulletin, int place, char *annex
     bulletin->claims = (_Atomic uint64_t *)annex;
     bulletin->receipts = (struct receipt *)(annex + claims_bytes());
     bulletin->notes = (struct note *)(bulletin->receipts + bulletin->size);
-    return annex + common_bytes(bulletin->size);
+    bulletin->shuttles = annex + common_bytes(bulletin->size);
+    return bulletin->shuttles + shuttles_bytes(bulletin->size);
 }
 
 bool bulletin_set_up(struct collective *collective)
@@ -96,6 +108,15 @@ static bool is_before(uint64_t mark, uint64_t other)
     return (int64_t)(mark - other) < 0;
 }
 
+static void ask_for_wake(const struct bulletin *bulletin, struct receipt *receipt)
+{
+    int own = waiter_of(bulletin->place);
+    int waiter = atomic_load_explicit(&receipt->waiter, memory_order_relaxed);
+    if (waiter == own || waiter == waiter_of(EVERYONE)) return;
+    if (waiter != NO_WAITER || !atomic_compare_exchange_strong(&receipt->waiter, &waiter, own))
+        atomic_store_explicit(&receipt->waiter, waiter_of(EVERYONE), memory_order_relaxed);
+}
+
 /* Whether all the neighbours have passed the post `earlier`. */
 static bool reclaim(struct bulletin *bulletin, uint64_t earlier, uint64_t mark)
 {
@@ -109,8 +130,7 @@ static bool reclaim(struct bulletin *bulletin, uint64_t earlier, uint64_t mark)
         /* Acquire: pairs with the store in bulletin_pass(). */
         uint64_t passed = atomic_load_explicit(&receipt->passed, memory_order_acquire);
         if (!is_before(earlier, passed)) {
-            if (!atomic_load_explicit(&receipt->is_awaited, memory_order_relaxed))
-                atomic_store_explicit(&receipt->is_awaited, true, memory_order_relaxed);
+            ask_for_wake(bulletin, receipt);
             bulletin->awaited = place;
             bulletin->awaited_mark = mark;
             return false;
@@ -121,10 +141,26 @@ static bool reclaim(struct bulletin *bulletin, uint64_t earlier, uint64_t mark)
     return true;
 }
 
+/* A writer that is many collectives ahead loses nothing by a pause, whereas each look at a receipt
+ * takes the line from the very reader that it waits for. */
+static void let_readers_catch_up(const struct bulletin *bulletin)
+{
+    enum { PAUSES = 32 };
+    for (int i = 0; i < PAUSES && !bulletin->idleness->crowded; i++) cpu_relax();
+}
+
 char *bulletin_reserve_slowly(struct bulletin *bulletin, uint64_t mark, size_t bytes)
 {
-    if (!reclaim(bulletin, bulletin->note_marks[bulletin_slot(mark)], mark)) return NULL;
+    if (!reclaim(bulletin, bulletin->note_marks[bulletin_slot(mark)], mark)) {
+        if (mark % MARK_SEQUENCE == 0) let_readers_catch_up(bulletin);
+        return NULL;
+    }
     if (bytes <= NOTE_INLINE) return bulletin_note(bulletin, mark, bulletin->place)->data;
+    if (bulletin->held_shuttles && bytes <= BULLETIN_PIECE) {
+        int shuttle = __builtin_ctz(bulletin->held_shuttles);
+        bulletin->held_shuttles ^= 1U << shuttle;
+        return bulletin->shuttles + shuttle * BULLETIN_PIECE;
+    }
 
     uint64_t *marks = bulletin->granule_marks;
     int shift = bulletin->granule_shift;
@@ -158,6 +194,21 @@ void bulletin_vouch(struct bulletin *bulletin, struct collective *collective)
     uint64_t signature = bulletin_note(bulletin, mark, place)->signature;
     if (unlikely(signature != collective->signature))
         collective_fail_signature(collective, bulletin->neighbours[place].rank, signature);
+}
+
+/* Looking at every note is worth while only where it spares a sleep. */
+void bulletin_wake_when_all_have_posted(struct bulletin *bulletin, uint32_t step, int reader,
+                                        int place)
+{
+    uint64_t mark = bulletin->phase + step;
+    if (bulletin->puts_off_wakes) {
+        /* Of the last two to post, at least one must see the other's note. */
+        atomic_thread_fence(memory_order_seq_cst);
+        for (int other = 0; other < bulletin->size; other++)
+            if (other != reader && atomic_load(&bulletin_note(bulletin, mark, other)->mark) != mark)
+                return;
+    }
+    bulletin_wake(bulletin, place);
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */

@@ -6,7 +6,11 @@
  * more, and that is all that a writer needs to use a note or a piece again. So a rank that only
  * writes runs ahead, nothing is acknowledged one by one, and a rank that leaves a collective
  * halfway is in step again at the next. The notes of one mark lie side by side, in the first rank's
- * memory. */
+ * memory.
+ *
+ * Two ranks also have shuttles, which are pieces that pass to whoever reads them. A rank writes to
+ * a shuttle while its lines are still in the rank's own cache, so they cross between the cores once
+ * for each post, where those of a ring cross twice. */
 #pragma once
 
 #include "coll/collective.h"
@@ -17,29 +21,42 @@ enum {
     FIRST_NOTES = 32, /* for collectives' first posts, so that many small ones can be under way */
     LATER_NOTES = 32,
     RING_GRANULES = 32,
-    MARK_PHASE = 1 << 26,
-    MARK_SEQUENCE = 4 * MARK_PHASE,
-    EVERYONE = -1,
+    SHUTTLES = 16,
 };
+
+/* In place of one rank's place. */
+enum { EVERYONE = -1, NOBODY = -2 };
+
+#define MARK_PHASE (UINT64_C(1) << 27)
+#define MARK_SEQUENCE (4 * MARK_PHASE)
 
 /* Large data is posted in pieces, so that readers copy out while the writer copies in. */
 #define BULLETIN_PIECE (16 * KIB)
 
-/* What the steps of a phase can count. */
-#define BULLETIN_BYTES_MAX (MARK_PHASE / 2 * BULLETIN_PIECE)
+/* What the steps of a phase can count, with room to spare. */
+#define BULLETIN_BYTES_MAX (MARK_PHASE / 4 * BULLETIN_PIECE)
+
+#define OFFSET_INLINE UINT64_MAX
 
 struct note {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t mark; /* stored last */
     uint64_t signature;
     uint64_t total;  /* the bytes of all the writer's posts in this phase */
-    uint64_t offset; /* in the writer's ring, unless the data is here */
+    uint64_t offset; /* in the writer's ring, past its end for a shuttle, or OFFSET_INLINE */
     char data[NOTE_INLINE];
 };
+
+enum { NO_WAITER };
+
+static inline int waiter_of(int place)
+{
+    return place - NOBODY;
+}
 
 /* What one rank shows to the writers. */
 struct receipt {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t passed;
-    atomic_bool is_awaited; /* a writer may have fallen asleep waiting for this */
+    atomic_int waiter; /* who may have fallen asleep waiting for this: NO_WAITER or waiter_of() */
 };
 
 struct neighbour {
@@ -77,6 +94,16 @@ struct bulletin {
     size_t ring_bytes;
     size_t position;
     int granule_shift;
+    char *shuttles;
+    unsigned held_shuttles; /* a bit for each that this rank may write to, */
+    unsigned read_shuttles; /* and that it will hold once it has passed their posts */
+
+    /* Ranks that sleep at every wait are woken only when this one can do no more. Otherwise each
+     * post would cost them a sleep. */
+    bool puts_off_wakes;
+    int owed_wake; /* a place, EVERYONE or NOBODY */
+
+    const struct idleness *idleness;
     bool is_absent;
     int awaited; /* for reports: the place that this rank last waited for, */
     uint64_t awaited_mark;
@@ -123,7 +150,7 @@ static inline bool bulletin_is_in_use(const struct bulletin *bulletin, uint64_t 
 char *bulletin_reserve_slowly(struct bulletin *bulletin, uint64_t mark, size_t bytes);
 
 /* Room for a post, or NULL for not yet. A rank posts in the order of the steps, and any four of its
- * posts fit the ring together. */
+ * posts fit the ring together. One of two ranks must not read its own post. */
 static inline char *bulletin_reserve(struct bulletin *bulletin, uint32_t step, size_t bytes)
 {
     uint64_t mark = bulletin->phase + step;
@@ -133,11 +160,19 @@ static inline char *bulletin_reserve(struct bulletin *bulletin, uint32_t step, s
     return bulletin_note(bulletin, mark, bulletin->place)->data;
 }
 
-/* Fills the start of reserved room. */
+static inline bool bulletin_ring_has(const struct bulletin *bulletin, const char *room)
+{
+    return (uintptr_t)room - (uintptr_t)bulletin->ring < bulletin->ring_bytes;
+}
+
+/* Fills reserved room, from the start of a cache line. */
 static inline void bulletin_copy_in(struct bulletin *bulletin, char *room, const void *from,
                                     size_t bytes)
 {
-    handoff_copy(&bulletin->handoff, room, from, bytes);
+    if (bulletin_ring_has(bulletin, room))
+        handoff_copy(&bulletin->handoff, room, from, bytes);
+    else
+        copy_bytes(room, from, bytes);
 }
 
 static inline void bulletin_publish(struct bulletin *bulletin, struct collective *collective,
@@ -147,7 +182,7 @@ static inline void bulletin_publish(struct bulletin *bulletin, struct collective
     struct note *note = bulletin_note(bulletin, mark, bulletin->place);
     note->signature = collective->signature;
     note->total = total;
-    note->offset = room == note->data ? UINT64_MAX : (uint64_t)(room - bulletin->ring);
+    note->offset = room == note->data ? OFFSET_INLINE : bulletin_ring_has(bulletin, room) ? (uint64_t)(room - bulletin->ring) : bulletin->ring_bytes + (room - bulletin->shuttles);
     /* Release: a reader that sees the mark sees the rest of the note, and the data. */
     atomic_store_explicit(&note->mark, mark, memory_order_release);
     bulletin->note_marks[bulletin_slot(mark)] = mark;
@@ -158,8 +193,9 @@ static inline void bulletin_publish(struct bulletin *bulletin, struct collective
  * compare signatures among themselves, since no other may do it for them. */
 void bulletin_vouch(struct bulletin *bulletin, struct collective *collective);
 
-/* Ends the sleep of the rank at a place, or of EVERYONE. */
-static inline void bulletin_wake(const struct bulletin *bulletin, int place)
+/* ---- Waking: `place` may be EVERYONE --------------------------------------------------------- */
+
+static inline void bulletin_wake_now(const struct bulletin *bulletin, int place)
 {
     if (place == EVERYONE) {
         bulletin->shm->ops->wake_all(bulletin->shm);
@@ -167,6 +203,27 @@ static inline void bulletin_wake(const struct bulletin *bulletin, int place)
     }
     const struct peer *peer = bulletin->neighbours[place].peer;
     if (peer && peer->state == PEER_OPEN) bulletin->shm->ops->wake(peer->link);
+}
+
+static inline void bulletin_wake(struct bulletin *bulletin, int place)
+{
+    if (likely(!bulletin->puts_off_wakes))
+        bulletin_wake_now(bulletin, place);
+    else
+        bulletin->owed_wake =
+            bulletin->owed_wake == NOBODY || bulletin->owed_wake == place ? place : EVERYONE;
+}
+
+/* After a post for readers that need one from every rank but `reader`, who is one of them. */
+void bulletin_wake_when_all_have_posted(struct bulletin *bulletin, uint32_t step, int reader,
+                                        int place);
+
+/* Whenever this rank stops working on a collective. */
+static inline void bulletin_pay_wakes(struct bulletin *bulletin)
+{
+    if (likely(bulletin->owed_wake == NOBODY)) return;
+    bulletin_wake_now(bulletin, bulletin->owed_wake);
+    bulletin->owed_wake = NOBODY;
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -194,20 +251,29 @@ static inline const char *bulletin_read(struct bulletin *bulletin, struct collec
         return NULL;
     }
     collective->moved = true;
-    return note->offset == UINT64_MAX ? note->data
-                                      : bulletin->neighbours[place].ring + note->offset;
+    if (note->offset == OFFSET_INLINE) return note->data;
+    if (note->offset < bulletin->ring_bytes) return bulletin->neighbours[place].ring + note->offset;
+    size_t offset = note->offset - bulletin->ring_bytes;
+    bulletin->read_shuttles |= 1U << offset / BULLETIN_PIECE;
+    return bulletin->shuttles + offset;
 }
 
-/* This rank will read nothing before that step of the phase. */
+/* For a rank that has learnt that all have begun this collective, and so have left the last. */
+static inline void bulletin_note_all_present(struct bulletin *bulletin)
+{
+    bulletin->all_passed = bulletin->phase / MARK_SEQUENCE * MARK_SEQUENCE;
+}
+
+/* This rank has finished with all that it has read, and will read nothing before that step. */
 static inline void bulletin_pass(struct bulletin *bulletin, uint32_t step)
 {
     struct receipt *receipt = &bulletin->receipts[bulletin->place];
     /* Release: its reads are over before a writer that sees this overwrites what they read. */
     atomic_store_explicit(&receipt->passed, bulletin->phase + step, memory_order_release);
-    if (unlikely(atomic_load_explicit(&receipt->is_awaited, memory_order_relaxed))) {
-        atomic_store_explicit(&receipt->is_awaited, false, memory_order_relaxed);
-        bulletin_wake(bulletin, EVERYONE);
-    }
+    bulletin->held_shuttles |= bulletin->read_shuttles;
+    bulletin->read_shuttles = 0;
+    if (unlikely(atomic_load_explicit(&receipt->waiter, memory_order_relaxed)))
+        bulletin_wake(bulletin, atomic_exchange(&receipt->waiter, NO_WAITER) - waiter_of(0));
 }
 
 /* A collective has at most three phases. */
@@ -221,4 +287,5 @@ static inline void bulletin_end_collective(struct bulletin *bulletin, uint64_t s
 {
     bulletin->phase = bulletin_mark_of(sequence + 1);
     bulletin_pass(bulletin, 0);
+    bulletin_pay_wakes(bulletin);
 }

@@ -1,15 +1,33 @@
 #include "coll/run.h"
 
+enum { POSTS_PER_TURN = 2 };
+
 static uint32_t steps_for(size_t bytes)
 {
     return bytes ? (bytes - 1) / BULLETIN_PIECE + 1 : 1;
 }
 
+/* Where in the stream a step's piece begins. */
+static size_t start_of(const struct trade *trade, uint32_t step)
+{
+    uint32_t piece = step + trade->turn, pieces = max_size(trade->posts, trade->end);
+    return (piece < pieces ? piece : piece - pieces) * BULLETIN_PIECE;
+}
+
+/* Where ranks take turns on their cores nothing overlaps, and early posts only cost turns. */
+static bool has_arrived(const struct run *run, size_t start, size_t bytes)
+{
+    const struct trade *trade = &run->trade;
+    size_t before = start - trade->origin + (start < trade->origin ? trade->stream.bytes : 0);
+    return run_model(run)->crowding == 1 && bytes && before + bytes <= run->arrived;
+}
+
 static bool post(struct run *run, struct trade *trade)
 {
     struct bulletin *bulletin = run->bulletin;
-    size_t done = trade->posted * BULLETIN_PIECE;
+    size_t done = start_of(trade, trade->posted);
     size_t bytes = min_size(trade->stream.bytes - done, BULLETIN_PIECE);
+    if (unlikely(trade->feed) && !has_arrived(run, done, bytes)) return false;
     char *room = bulletin_reserve(bulletin, trade->posted, bytes);
     if (!room) return false;
     if (unlikely(trade->stream.pieces))
@@ -31,7 +49,7 @@ static bool post(struct run *run, struct trade *trade)
 static bool take(struct run *run, struct trade *trade)
 {
     struct bulletin *bulletin = run->bulletin;
-    size_t start = trade->step * BULLETIN_PIECE;
+    size_t start = start_of(trade, trade->step);
     for (; trade->taken < trade->extracts; trade->taken++) {
         const struct extract *extract = &bulletin->extracts[trade->taken];
         size_t end = min_size(extract->offset + extract->bytes, start + BULLETIN_PIECE);
@@ -55,13 +73,19 @@ static bool take(struct run *run, struct trade *trade)
 static bool move(struct run *run)
 {
     struct trade *trade = &run->trade;
+    if (unlikely(trade->feed) && trade->feed(run)) trade->feed = NULL;
     while (trade->posted < trade->posts || trade->step < trade->end) {
         bool has_posted = trade->posted < trade->posts && post(run, trade);
         if (has_posted && trade->extracts && trade->posted > 1)
             bulletin_wake(run->bulletin, EVERYONE);
         if (!(trade->step < trade->end && take(run, trade)) && !has_posted) return false;
         if (unlikely(collective_has_failed(&run->collective))) return false;
+        /* Messages move only between the steps of a collective. */
+        if (unlikely(!flight_has_landed(&run->flight)) && has_posted &&
+            trade->posted % POSTS_PER_TURN == 0 && run_model(run)->crowding == 1)
+            return false;
     }
+    if (unlikely(trade->feed)) return false;
     bulletin_end_phase(run->bulletin);
     return true;
 }
@@ -69,7 +93,8 @@ static bool move(struct run *run)
 static struct trade *begin(struct run *run)
 {
     struct trade *trade = &run->trade;
-    trade->posted = trade->posts = trade->step = trade->end = 0;
+    trade->posted = trade->posts = trade->step = trade->end = trade->turn = 0;
+    trade->feed = NULL;
     trade->taken = trade->extracts = 0;
     run->move = move;
     return trade;
@@ -112,6 +137,16 @@ void host_broadcast(struct run *run, int root, void *data, size_t bytes)
         offer(trade, data, bytes, EVERYONE);
     else
         want(run, root, bytes, 0, (struct iovec){data, bytes});
+}
+
+void host_relay(struct run *run, int root, void *data, size_t bytes, size_t origin)
+{
+    struct trade *trade = &run->trade;
+    movement *feed = run->move;
+    host_broadcast(run, root, data, bytes);
+    trade->feed = feed;
+    trade->origin = origin;
+    trade->turn = divide_up(origin, BULLETIN_PIECE) % steps_for(bytes);
 }
 
 static void want_all(struct run *run, const struct blocks *blocks, const int *index)

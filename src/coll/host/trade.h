@@ -19,9 +19,18 @@ struct trade {
     uint32_t end;
     int taken; /* in that step */
     int extracts;
+
+    /* For a relay. */
+    bool (*feed)(struct run *run); /* NULL, or the movement that is still bringing the stream */
+    size_t origin;                 /* where in the stream that begins, to wrap round at its end */
+    uint32_t turn;                 /* the piece of the first step; 0 if the steps go in order */
 };
 
 void host_broadcast(struct run *run, int root, void *data, size_t bytes);
+
+/* The same, but the root passes the data on as it comes: its stage has just begun the movement
+ * that brings it, from `origin` on and round the end. Needs a bulletin. */
+void host_relay(struct run *run, int root, void *data, size_t bytes, size_t origin);
 
 /* Only the root needs the blocks. */
 void host_gather(struct run *run, int root, struct iovec own, const struct blocks *blocks,

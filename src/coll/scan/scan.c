@@ -13,7 +13,7 @@ static struct team team_of_lasts(const struct run *run)
     const struct placement *placement = run_placement(run);
     if (!placement->is_in_order) return team_of_all(run->call.comm);
     struct team team = team_of_leaders(run->call.comm, NO_ROOT);
-    team.takes_last = true;
+    team.member = -1;
     team.place = placement->local_rank == placement->local_size - 1 ? placement->host : -1;
     return team;
 }

@@ -1,20 +1,19 @@
 #include "coll/run.h"
 
-struct window {
-    size_t first;
-    size_t count;
-};
-
-/* The elements that a leaf holds after the meetings below `distance`. */
-static struct window window_of(const struct run *run, int leaf, int distance)
+struct window butterfly_part(size_t count, int leaf, int distance)
 {
-    struct window window = {0, run->call.count};
-    for (int bit = 1; run->butterfly.halves && bit < distance; bit *= 2) {
+    struct window window = {0, count};
+    for (int bit = 1; bit < distance; bit *= 2) {
         size_t half = window.count / 2;
         window = leaf & bit ? (struct window){window.first + half, window.count - half}
                             : (struct window){window.first, half};
     }
     return window;
+}
+
+static struct window window_of(const struct run *run, int leaf, int distance)
+{
+    return butterfly_part(run->butterfly.count, leaf, run->butterfly.halves ? distance : 1);
 }
 
 static char *at(const struct run *run, const char *data, size_t element)
@@ -25,7 +24,7 @@ static char *at(const struct run *run, const char *data, size_t element)
 /* A pair is played by the root if it is in it. */
 static int place_of(const struct butterfly *state, int leaf)
 {
-    bool has_root = state->root != EVERYONE && pairing_leaf(state->pairing, state->root) == leaf;
+    bool has_root = state->root >= 0 && pairing_leaf(state->pairing, state->root) == leaf;
     return has_root ? state->root : pairing_first_operand(state->pairing, leaf);
 }
 
@@ -45,24 +44,24 @@ static void receive(struct run *run, int place, char *to, size_t count)
 static void expect_operand(struct run *run, int place, struct window window)
 {
     struct butterfly *state = &run->butterfly;
-    if (!state->operand) state->operand = run_allocate(run, run->call.bytes);
-    if (!state->result) state->result = run_allocate(run, run->call.bytes);
-    if (!state->operand || !state->result) return;
+    size_t element = run->call.reduction.element_bytes, bytes = window.count * element;
+    if (run->operand.iov_len < bytes) run->operand = (struct iovec){run_allocate(run, bytes), bytes};
+    if (!state->result) state->result = run_allocate(run, state->count * element);
+    if (collective_has_failed(&run->collective)) return;
     state->arrival = place < state->team.place ? FROM_LEFT : FROM_RIGHT;
-    state->first = window.first;
-    state->count = window.count;
-    receive(run, place, state->operand, window.count);
+    state->arriving = window;
+    receive(run, place, run->operand.iov_base, window.count);
 }
 
 static void combine_operand(struct run *run)
 {
     struct butterfly *state = &run->butterfly;
-    const char *own = at(run, state->partial, state->first);
+    struct window window = state->arriving;
+    const char *own = at(run, state->partial, window.first), *other = run->operand.iov_base;
     bool is_left = state->arrival == FROM_RIGHT;
-    if (state->count)
-        reduction_apply(&run->call.reduction, at(run, state->result, state->first),
-                        is_left ? own : state->operand, is_left ? state->operand : own,
-                        state->count);
+    if (window.count)
+        reduction_apply(&run->call.reduction, at(run, state->result, window.first),
+                        is_left ? own : other, is_left ? other : own, window.count);
     state->partial = state->result;
     state->arrival = NOTHING;
 }
@@ -70,7 +69,7 @@ static void combine_operand(struct run *run)
 static void pair_off(struct run *run, struct butterfly *state)
 {
     int place = state->team.place;
-    struct window all = {0, run->call.count};
+    struct window all = {0, state->count};
     state->phase = CLIMBING;
     if (state->leaf >= state->pairing.pairs) return;
     if (place_of(state, state->leaf) == place) {
@@ -131,22 +130,24 @@ static bool move(struct run *run)
             pair_off(run, state);
         } else if (state->phase == CLIMBING && state->distance < state->pairing.leaves) {
             climb(run, state);
-        } else if (state->halves && state->distance > 1) {
+        } else if (state->halves && state->distance > 1 && state->root != NOBODY) {
             state->phase = DESCENDING;
             descend(run, state);
         } else {
             if (state->root == EVERYONE && state->leaf < state->pairing.pairs)
-                send(run, state->team.place ^ 1, (struct window){0, run->call.count});
+                send(run, state->team.place ^ 1, (struct window){0, state->count});
             return true;
         }
     }
     return false;
 }
 
-void team_reduce(struct run *run, struct team team, int root, const void *input, void *result)
+void team_reduce(struct run *run, struct team team, int root, const void *input, void *result,
+                 size_t count, int teams)
 {
+    size_t bytes = count * run->call.reduction.element_bytes;
     if (team.size == 1) {
-        run_copy(result, input, run->call.bytes);
+        run_copy(result, input, bytes);
         return;
     }
     struct pairing pairing = pairing_of(team.size);
@@ -156,7 +157,8 @@ void team_reduce(struct run *run, struct team team, int root, const void *input,
         root,
         pairing_leaf(pairing, team.place),
         .distance = 1,
-        .halves = model_prefers_halving(run_model(run), pairing.leaves, run->call.bytes),
+        .halves = root == NOBODY || model_prefers_halving(run_model(run), pairing.leaves, bytes, teams),
+        .count = count,
         .partial = input,
         .result = result};
     run->move = move;

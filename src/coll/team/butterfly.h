@@ -7,25 +7,30 @@
 #pragma once
 
 #include "coll/reduction.h"
+#include "coll/shares.h"
 #include "coll/team/team.h"
 
 struct butterfly {
     struct team team;
     struct pairing pairing;
-    int root; /* a place, or EVERYONE */
+    int root; /* a place, EVERYONE or NOBODY */
     int leaf;
     int distance;
     enum { TO_PAIR, CLIMBING, DESCENDING, UNPAIRED } phase;
     bool halves;
+    size_t count;
     const char *partial; /* the input, and then the result */
     char *result;
-    char *operand;
 
-    /* What is arriving in `operand`. */
+    /* What is arriving in the run's `operand`. */
     enum { NOTHING, FROM_LEFT, FROM_RIGHT } arrival;
-    size_t first;
-    size_t count;
+    struct window arriving;
 };
 
-/* Of the call's elements. `result` may be `input`, and away from the root it may be NULL. */
-void team_reduce(struct run *run, struct team team, int root, const void *input, void *result);
+/* `result` may be `input`, and away from the root it may be NULL. With NOBODY for a root, it ends
+ * when the first member of each leaf has its part. So many `teams` share each host's link. */
+void team_reduce(struct run *run, struct team team, int root, const void *input, void *result,
+                 size_t count, int teams);
+
+/* The elements that a leaf holds after halving at the meetings below `distance`. */
+struct window butterfly_part(size_t count, int leaf, int distance);

@@ -13,7 +13,7 @@ static void combine(struct run *run, struct prefix *scan)
 
 static bool move(struct run *run)
 {
-    struct prefix *scan = &run->scan;
+    struct prefix *scan = &run->team_scan;
     const struct team *team = &scan->team;
     while (run_has_landed(run)) {
         if (scan->distance && team->place >= scan->distance) combine(run, scan);
@@ -32,6 +32,6 @@ static bool move(struct run *run)
 void team_scan(struct run *run, struct team team, char *running, char *before)
 {
     char *operand = team.place > 1 ? run_allocate(run, run->call.bytes) : NULL;
-    run->scan = (struct prefix){team, 0, running, before, operand};
+    run->team_scan = (struct prefix){team, 0, running, before, operand};
     run->move = move;
 }

@@ -17,12 +17,22 @@ static void move_hosts(struct run *run, bool sends, int distance, int first, int
     }
 }
 
+static size_t bytes_held(const struct run *run)
+{
+    const struct team *team = &run->ring.team;
+    int end = team->place + run->ring.held;
+    size_t wrapped = end > team->size ? blocks_offset(&run->ordered, team->first[end - team->size]) : 0;
+    return blocks_offset(&run->ordered, team->first[min_size(end, team->size)]) -
+           blocks_offset(&run->ordered, team->first[team->place]) + wrapped;
+}
+
 static bool move(struct run *run)
 {
     struct ring *ring = &run->ring;
     int place = ring->team.place, size = ring->team.size;
     while (!run->flight.receives && !collective_has_failed(&run->collective)) {
         if (ring->held == size) return true;
+        run->arrived = bytes_held(run);
         int distance = ring->doubles ? ring->held : 1;
         int count = (int)min_size(distance, size - ring->held);
         move_hosts(run, false, distance, ring_step(place, ring->held, size), count);
@@ -36,5 +46,6 @@ void team_allgather(struct run *run, struct team team)
 {
     size_t total = blocks_offset(&run->ordered, run->call.comm->size);
     run->ring = (struct ring){team, 1, !model_prefers_ring(run_model(run), team.size, total)};
+    run->arrived = 0;
     run->move = move;
 }

@@ -10,7 +10,7 @@ struct team {
     int place;        /* this rank's, or -1 */
     const int *ranks; /* NULL where places are ranks */
     const int *first; /* unless NULL, each place is a host, and its ranks begin here in `ranks` */
-    bool takes_last;  /* of a host's ranks, rather than the first */
+    int member;       /* then which of each host's ranks it takes, or -1 for the last */
     int root_place;   /* -1, or a place that `root` takes in any case */
     int root;
 };
@@ -19,7 +19,7 @@ static inline int team_rank(const struct team *team, int place)
 {
     if (place == team->root_place) return team->root;
     if (!team->first) return team->ranks ? team->ranks[place] : place;
-    return team->ranks[team->takes_last ? team->first[place + 1] - 1 : team->first[place]];
+    return team->ranks[team->first[place + (team->member < 0)] + team->member];
 }
 
 static inline struct team team_of_all(const sinew_comm *comm)
@@ -45,13 +45,25 @@ static inline int team_leader(const sinew_comm *comm, int root)
                : 0;
 }
 
-static inline struct team team_of_leaders(const sinew_comm *comm, int root)
+/* On each host, the rank so many places after its leader. Every host has more ranks than that. */
+static inline struct team team_of_reducers(const sinew_comm *comm, int root, int reducer)
 {
     const struct placement *placement = &comm->collectives->placement;
-    return (struct team){placement->host_count,
-                         team_leader(comm, root) == placement->local_rank ? placement->host : -1,
-                         placement->ranks,
-                         placement->first,
-                         .root_place = root == NO_ROOT ? -1 : placement->host_of[root],
-                         .root = root};
+    int own = ring_step(team_leader(comm, root), reducer, placement->local_size);
+    struct team team = {placement->host_count,
+                        own == placement->local_rank ? placement->host : -1,
+                        placement->ranks,
+                        placement->first,
+                        reducer,
+                        .root_place = -1};
+    if (root == NO_ROOT) return team;
+    int host = team.root_place = placement->host_of[root];
+    int place = ring_step(placement->local_rank_of[root], reducer, placement_size(placement, host));
+    team.root = placement_ranks(placement, host)[place];
+    return team;
+}
+
+static inline struct team team_of_leaders(const sinew_comm *comm, int root)
+{
+    return team_of_reducers(comm, root, 0);
 }

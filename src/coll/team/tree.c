@@ -70,7 +70,7 @@ static bool relay_segments(struct run *run)
     while (!run->flight.receives && !collective_has_failed(&run->collective)) {
         if (tree->expected < tree->bytes) expect_segment(run);
         for_each_child(run, send_segment);
-        tree->sent += tree->segment;
+        run->arrived = tree->sent += tree->segment;
         if (tree->sent >= tree->bytes) return true;
     }
     return false;
@@ -84,6 +84,7 @@ void team_broadcast(struct run *run, struct team team, int root, void *data, siz
         run->tree.expected = bytes;
     else
         expect_segment(run);
+    run->arrived = 0;
     run->move = relay_segments;
 }
 
