@@ -11,7 +11,7 @@
 
 static size_t claims_bytes(void)
 {
-    return FIRST_NOTES * sizeof(uint64_t);
+    return LEAD_MAX * sizeof(uint64_t);
 }
 
 /* What the first rank holds for all, before any shuttles and its ring. */

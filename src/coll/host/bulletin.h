@@ -18,7 +18,8 @@
 
 enum {
     NOTE_INLINE = 2 * CACHE_LINE - 32,
-    FIRST_NOTES = 32, /* for collectives' first posts, so that many small ones can be under way */
+    LEAD_MAX = 32,              /* how many small collectives a writer may be ahead of its readers */
+    FIRST_NOTES = 2 * LEAD_MAX, /* for the first posts of their first two phases */
     LATER_NOTES = 32,
     RING_GRANULES = 32,
     SHUTTLES = 16,
@@ -129,8 +130,9 @@ static inline uint64_t bulletin_mark_of(uint64_t sequence)
 static inline unsigned bulletin_slot(uint64_t mark)
 {
     uint64_t sequence = mark / MARK_SEQUENCE;
-    if (mark % MARK_SEQUENCE == 0) return sequence % FIRST_NOTES;
-    return FIRST_NOTES + (sequence * 8 + mark / MARK_PHASE % 4 * 2 + mark) % LATER_NOTES;
+    unsigned phase = mark % MARK_SEQUENCE / MARK_PHASE;
+    if (mark % MARK_PHASE == 0 && phase < 2) return phase * LEAD_MAX + sequence % LEAD_MAX;
+    return FIRST_NOTES + (sequence * 8 + phase * 2L + mark) % LATER_NOTES;
 }
 
 static inline struct note *bulletin_note(const struct bulletin *bulletin, uint64_t mark, int place)
@@ -256,6 +258,13 @@ static inline const char *bulletin_read(struct bulletin *bulletin, struct collec
     size_t offset = note->offset - bulletin->ring_bytes;
     bulletin->read_shuttles |= 1U << offset / BULLETIN_PIECE;
     return bulletin->shuttles + offset;
+}
+
+/* A rank that only writes is often well ahead, so its later notes can be fetched early. */
+static inline void bulletin_look_ahead(const struct bulletin *bulletin, int place)
+{
+    enum { COLLECTIVES = 4 };
+    __builtin_prefetch(bulletin_note(bulletin, bulletin->phase + COLLECTIVES * MARK_SEQUENCE, place));
 }
 
 /* For a rank that has learnt that all have begun this collective, and so have left the last. */

@@ -31,9 +31,9 @@ static ALWAYS_INLINE bool find_operands(struct run *run, uint32_t step, int firs
                                   ? own
                                   : bulletin_read(bulletin, &run->collective, place, step, 0);
         if (!operand) return false;
+        if (fold->root != EVERYONE && operand != own) bulletin_look_ahead(bulletin, place);
         bulletin->operands[fold->found] = operand;
     }
-    fold->found = 0;
     return true;
 }
 
@@ -57,6 +57,7 @@ static bool fold_group(struct run *run, struct fold *fold)
         reduction_fold(&run->call.reduction, room, bulletin->operands, members, 0, run->call.count);
     bulletin_publish(bulletin, &run->collective, OF_GROUPS, room, 0);
     bulletin_wake(bulletin, fold->root);
+    fold->found = 0;
     return true;
 }
 

@@ -3,9 +3,6 @@
 /* How much the last rank may fold before a chain is quicker. */
 #define WORK_MAX (128 * KIB)
 
-/* Earlier ranks wait for nobody, so they are often this many collectives ahead. */
-enum { LOOK_AHEAD = 4 };
-
 static bool is_last(const struct bulletin *bulletin)
 {
     return bulletin->place + 1 == bulletin->size;
@@ -39,8 +36,7 @@ static bool scan_whole(struct run *run)
     for (int place = scan->found; place < bulletin->place; place = ++scan->found) {
         operands[place] = bulletin_read(bulletin, &run->collective, place, 0, 0);
         if (!operands[place]) return false;
-        __builtin_prefetch(
-            bulletin_note(bulletin, bulletin->phase + LOOK_AHEAD * MARK_SEQUENCE, place));
+        bulletin_look_ahead(bulletin, place);
     }
     if (!is_last(bulletin)) bulletin_wake(bulletin, EVERYONE);
     operands[bulletin->place] = scan->own;
@@ -81,14 +77,16 @@ static bool scan_in_chain(struct run *run)
     int place = bulletin->place;
     for (uint32_t step = scan->posted; step * piece < run->call.count; step = ++scan->posted) {
         struct window window = {step * piece, min_size(piece, run->call.count - step * piece)};
-        const char *before = NULL;
         char *onward = NULL;
-        if (place > 0 && !(before = bulletin_read(bulletin, &run->collective, place - 1, step, 0)))
+        /* Reading it again would count as getting on, and this rank would never yield. */
+        if (place > 0 && !scan->before &&
+            !(scan->before = bulletin_read(bulletin, &run->collective, place - 1, step, 0)))
             return false;
         if (!is_last(bulletin) &&
             !(onward = bulletin_reserve(bulletin, step, window.count * element)))
             return false;
-        extend(run, before, onward, window);
+        extend(run, scan->before, onward, window);
+        scan->before = NULL;
         if (onward) {
             bulletin_publish(bulletin, &run->collective, step, onward, 0);
             bulletin_wake(bulletin, place + 1);
@@ -118,8 +116,9 @@ void host_scan(struct run *run, const void *input, void *result, bool is_inclusi
     *scan = (struct scan){.input = input, .result = result, .is_inclusive = is_inclusive};
     if (!run->bulletin) {
         struct team host = team_of_host(call->comm);
-        if (host.place && (scan->before = run_allocate(run, call->bytes)))
-            run_receive(run, team_rank(&host, host.place - 1), scan->before, call->bytes);
+        char *before = host.place ? run_allocate(run, call->bytes) : NULL;
+        if (before) run_receive(run, team_rank(&host, host.place - 1), before, call->bytes);
+        scan->before = before;
         run->move = scan_in_messages;
         return;
     }

@@ -57,6 +57,7 @@ static bool take(struct run *run, struct trade *trade)
         const char *data =
             bulletin_read(bulletin, &run->collective, extract->place, trade->step, extract->total);
         if (!data) return false;
+        if (!trade->posts && !trade->step) bulletin_look_ahead(bulletin, extract->place);
         size_t from = max_size(extract->offset, start);
         if (end > from)
             copy_bytes(extract->to + (from - extract->offset), data + (from - start), end - from);
