@@ -114,7 +114,7 @@ static bool step(struct collective *collective)
         else
             break;
     }
-    if (run->bulletin) bulletin_pay_wakes(run->bulletin);
+    if (run->bulletin && unlikely(run->bulletin->owed_wakes)) bulletin_pay_wakes(run->bulletin);
     if (unlikely(collective_is_ended(collective)))
         collective_fail(collective, fail_breach(&collective->comm->breach));
     if (unlikely(collective_has_failed(collective))) return give_up(run);

@@ -1,4 +1,4 @@
-/* The root reaches a leader on each other host, and each leader its host. */
+/* The root reaches a leader on each other host, and each leader its host, as the data comes. */
 #include "coll/bcast/multicast.h"
 #include "coll/run.h"
 
@@ -7,12 +7,16 @@ static void cross_hosts(struct run *run)
     const struct call *call = &run->call;
     struct team leaders = team_of_leaders(call->comm, call->root);
     if (leaders.place >= 0) multicast_broadcast(run, leaders);
+    if (run->bulletin)
+        host_relay(run, team_leader(call->comm, call->root), call->recv, call->bytes, 0);
 }
 
 static void reach_host(struct run *run)
 {
     const struct call *call = &run->call;
-    host_broadcast(run, team_leader(call->comm, call->root), call->recv, call->bytes);
+    bool is_relayed = run->bulletin && run_placement(run)->host_count > 1;
+    if (!is_relayed)
+        host_broadcast(run, team_leader(call->comm, call->root), call->recv, call->bytes);
 }
 
 static int describe_bcast(struct call *call, sinew_comm *comm, void *data, size_t bytes, int root)

@@ -35,7 +35,6 @@ int bulletin_create(sinew_comm *comm)
     struct bulletin *bulletin = calloc(1, sizeof *bulletin + size * each);
     if (!bulletin) return fail_memory("a communicator");
     comm->collectives->bulletin = bulletin;
-    bulletin->owed_wake = NOBODY;
     bulletin->is_absent = size == 1 || size > REDUCTION_OPERANDS_MAX;
     if (bulletin->is_absent) return SINEW_OK;
     bulletin->size = (int)size;
@@ -196,19 +195,25 @@ void bulletin_vouch(struct bulletin *bulletin, struct collective *collective)
         collective_fail_signature(collective, bulletin->neighbours[place].rank, signature);
 }
 
-/* Looking at every note is worth while only where it spares a sleep. */
-void bulletin_wake_when_all_have_posted(struct bulletin *bulletin, uint32_t step, int reader,
-                                        int place)
+/* ---- Waking ---------------------------------------------------------------------------------- */
+
+void bulletin_pay_wakes(struct bulletin *bulletin)
+{
+    for (int place = 0; bulletin->owed_wakes && place < bulletin->size; place++)
+        if (bulletin->owed_wakes >> place % 64 & 1) bulletin_wake_now(bulletin, place);
+    bulletin->owed_wakes = 0;
+}
+
+bool bulletin_has_all_posts(const struct bulletin *bulletin, uint32_t step, int first, int count)
 {
     uint64_t mark = bulletin->phase + step;
-    if (bulletin->puts_off_wakes) {
-        /* Of the last two to post, at least one must see the other's note. */
-        atomic_thread_fence(memory_order_seq_cst);
-        for (int other = 0; other < bulletin->size; other++)
-            if (other != reader && atomic_load(&bulletin_note(bulletin, mark, other)->mark) != mark)
-                return;
+    /* Of the last two to post, at least one must see the other's note. */
+    atomic_thread_fence(memory_order_seq_cst);
+    for (int i = 0; i < count; i++) {
+        const struct note *note = bulletin_note(bulletin, mark, ring_step(first, i, bulletin->size));
+        if (atomic_load_explicit(&note->mark, memory_order_relaxed) != mark) return false;
     }
-    bulletin_wake(bulletin, place);
+    return true;
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */

@@ -102,7 +102,7 @@ struct bulletin {
     /* Ranks that sleep at every wait are woken only when this one can do no more. Otherwise each
      * post would cost them a sleep. */
     bool puts_off_wakes;
-    int owed_wake; /* a place, EVERYONE or NOBODY */
+    uint64_t owed_wakes; /* by place, modulo the bits */
 
     const struct idleness *idleness;
     bool is_absent;
@@ -195,37 +195,37 @@ static inline void bulletin_publish(struct bulletin *bulletin, struct collective
  * compare signatures among themselves, since no other may do it for them. */
 void bulletin_vouch(struct bulletin *bulletin, struct collective *collective);
 
-/* ---- Waking: `place` may be EVERYONE --------------------------------------------------------- */
+/* ---- Waking ---------------------------------------------------------------------------------- */
 
 static inline void bulletin_wake_now(const struct bulletin *bulletin, int place)
 {
-    if (place == EVERYONE) {
-        bulletin->shm->ops->wake_all(bulletin->shm);
-        return;
-    }
     const struct peer *peer = bulletin->neighbours[place].peer;
     if (peer && peer->state == PEER_OPEN) bulletin->shm->ops->wake(peer->link);
 }
 
+/* Ends the sleep of the rank at a place, or of EVERYONE. */
 static inline void bulletin_wake(struct bulletin *bulletin, int place)
 {
-    if (likely(!bulletin->puts_off_wakes))
-        bulletin_wake_now(bulletin, place);
+    if (unlikely(bulletin->puts_off_wakes))
+        bulletin->owed_wakes |= place == EVERYONE ? UINT64_MAX : UINT64_C(1) << place % 64;
+    else if (place == EVERYONE)
+        bulletin->shm->ops->wake_all(bulletin->shm);
     else
-        bulletin->owed_wake =
-            bulletin->owed_wake == NOBODY || bulletin->owed_wake == place ? place : EVERYONE;
+        bulletin_wake_now(bulletin, place);
 }
 
-/* After a post for readers that need one from every rank but `reader`, who is one of them. */
-void bulletin_wake_when_all_have_posted(struct bulletin *bulletin, uint32_t step, int reader,
-                                        int place);
+/* For whenever this rank stops working on a collective. */
+void bulletin_pay_wakes(struct bulletin *bulletin);
 
-/* Whenever this rank stops working on a collective. */
-static inline void bulletin_pay_wakes(struct bulletin *bulletin)
+bool bulletin_has_all_posts(const struct bulletin *bulletin, uint32_t step, int first, int count);
+
+/* After a post whose readers need one from each of `count` places, from `first` on round the host:
+ * false if a later poster is sure to wake them. Looking is worth while only to spare them a sleep.
+ */
+static inline bool bulletin_should_wake(const struct bulletin *bulletin, uint32_t step, int first,
+                                        int count)
 {
-    if (likely(bulletin->owed_wake == NOBODY)) return;
-    bulletin_wake_now(bulletin, bulletin->owed_wake);
-    bulletin->owed_wake = NOBODY;
+    return likely(!bulletin->puts_off_wakes) || bulletin_has_all_posts(bulletin, step, first, count);
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -296,5 +296,5 @@ static inline void bulletin_end_collective(struct bulletin *bulletin, uint64_t s
 {
     bulletin->phase = bulletin_mark_of(sequence + 1);
     bulletin_pass(bulletin, 0);
-    bulletin_pay_wakes(bulletin);
+    if (unlikely(bulletin->owed_wakes)) bulletin_pay_wakes(bulletin);
 }

@@ -73,7 +73,7 @@ static bool fold_whole(struct run *run)
         bulletin_copy_in(bulletin, room, fold->input, call->bytes);
         bulletin_publish(bulletin, &run->collective, OF_MEMBERS, room, 0);
         if (!fold->wants_result) bulletin_vouch(bulletin, &run->collective);
-        if (!fold->wants_result && !fold->groups) bulletin_wake_when_all_have_posted(bulletin, OF_MEMBERS, fold->root, fold->root);
+        if (!fold->wants_result && !fold->groups && bulletin_should_wake(bulletin, OF_MEMBERS, fold->root + 1, bulletin->size - 1)) bulletin_wake(bulletin, fold->root);
         fold->phase = TO_FOLD_GROUP;
     }
     if (unlikely(fold->groups) && fold->phase == TO_FOLD_GROUP && !fold_group(run, fold))

@@ -115,6 +115,16 @@ static void copy_chunk_in(struct run *run, char *room, uint32_t chunk)
     bulletin_copy_in(run->bulletin, room + to, pipeline->plan.input + from, bytes);
 }
 
+static void wake_reducers(struct run *run)
+{
+    enum { ONE_BY_ONE_MAX = 4 };
+    int reducers = run->pipeline.plan.shares.reducers;
+    if (reducers > ONE_BY_ONE_MAX && !run->bulletin->puts_off_wakes)
+        bulletin_wake(run->bulletin, EVERYONE);
+    else
+        for (int i = 0; i < reducers; i++) bulletin_wake(run->bulletin, place_of(run, i));
+}
+
 static bool post_input(struct run *run, uint32_t step)
 {
     const struct pipeline *pipeline = &run->pipeline;
@@ -126,8 +136,8 @@ static bool post_input(struct run *run, uint32_t step)
     bulletin_publish(bulletin, &run->collective, step, room, 0);
     /* A reducer that is the last to post will fold at once, and wake the others then. */
     if (reduces(pipeline)) return true;
-    bulletin_wake_when_all_have_posted(bulletin, step, pipeline->plan.first_reducer,
-                                       reducers == 1 ? pipeline->plan.first_reducer : EVERYONE);
+    if (bulletin_should_wake(bulletin, step, pipeline->plan.first_reducer + 1, bulletin->size - 1))
+        wake_reducers(run);
     if (step == 0 && !collects(run)) {
         bulletin_vouch(bulletin, &run->collective);
         bulletin_pass(bulletin, pipeline->end);
@@ -146,7 +156,7 @@ static bool fold_slice(struct run *run, uint32_t step)
         bulletin->operands[place] =
             post + offset_in_post(run, pipeline->reducer, reducer_at(run, place));
     }
-    if (pipeline->plan.shares.reducers > 1) bulletin_wake(bulletin, EVERYONE);
+    wake_reducers(run);
     struct window slice = slice_of(run, pipeline->folded, pipeline->reducer);
     bulletin->operands[bulletin->place] = pipeline->plan.input + bytes_of(run, slice.first);
     if (slice.count)
@@ -171,7 +181,11 @@ static bool post_result(struct run *run, uint32_t step)
     if (!room) return false;
     if (bytes) bulletin_copy_in(run->bulletin, room, sum_of(run, chunk), bytes);
     bulletin_publish(run->bulletin, &run->collective, step, room, 0);
-    bulletin_wake(run->bulletin, pipeline->plan.collector);
+    /* A sole collector is the first reducer, and posts no results. */
+    int silent = pipeline->plan.collector != EVERYONE;
+    if (bulletin_should_wake(run->bulletin, step, place_of(run, silent),
+                             pipeline->plan.shares.reducers - silent))
+        bulletin_wake(run->bulletin, pipeline->plan.collector);
     return true;
 }
 

@@ -20,7 +20,7 @@ struct pipeline_plan {
     const struct blocks *blocks; /* NULL, or by place: those take the place of the shares */
     struct sums sums;
     int first_reducer; /* a place; the others follow it round the host */
-    int collector;     /* a place, EVERYONE or NOBODY */
+    int collector;     /* that place, EVERYONE or NOBODY */
 
     /* NULL, or begins a movement that reduces this rank's share of a segment across the hosts. */
     void (*cross)(struct run *run, uint32_t segment);
