@@ -127,31 +127,31 @@ static ALWAYS_INLINE uint16_t narrow_bfloat16(float value)
 #define FLOAT_IN(word, type, bits) type##_of_bits(word)
 
 /* The winner is copied whole, so that even its padding is the same on all ranks. */
-#define LOCATE(name, target, type, bits, VALUE_IN, beats) \
-    static target void name(void *result, const void *left, const void *right, size_t count) \
-    { \
-        typedef uint##bits##_t word; \
-        typedef word __attribute__((aligned(1), may_alias)) loose; \
-        _Pragma("omp simd") for (size_t i = 0; i < count; i++) \
-        { \
-            word a = ((const loose *)left)[2 * i], a_at = ((const loose *)left)[2 * i + 1]; \
-            word b = ((const loose *)right)[2 * i], b_at = ((const loose *)right)[2 * i + 1]; \
-            word is_better = VALUE_IN(b, type, bits) beats VALUE_IN(a, type, bits); \
-            word is_equal = VALUE_IN(b, type, bits) == VALUE_IN(a, type, bits); \
-            word is_earlier = INTEGER_IN(b_at, int32_t, bits) < INTEGER_IN(a_at, int32_t, bits); \
-            word wins = -(is_better | (is_equal & is_earlier)); \
-            ((loose *)result)[2 * i] = a ^ ((a ^ b) & wins); \
-            ((loose *)result)[2 * i + 1] = a_at ^ ((a_at ^ b_at) & wins); \
-        } \
+#define LOCATE(name, target, type, bits, VALUE_IN, beats)                                          \
+    static target void name(void *result, const void *left, const void *right, size_t count)       \
+    {                                                                                              \
+        typedef uint##bits##_t word;                                                               \
+        typedef word __attribute__((aligned(1), may_alias)) loose;                                 \
+        _Pragma("omp simd") for (size_t i = 0; i < count; i++)                                     \
+        {                                                                                          \
+            word a = ((const loose *)left)[2 * i], a_at = ((const loose *)left)[2 * i + 1];        \
+            word b = ((const loose *)right)[2 * i], b_at = ((const loose *)right)[2 * i + 1];      \
+            word is_better = VALUE_IN(b, type, bits) beats VALUE_IN(a, type, bits);                \
+            word is_equal = VALUE_IN(b, type, bits) == VALUE_IN(a, type, bits);                    \
+            word is_earlier = INTEGER_IN(b_at, int32_t, bits) < INTEGER_IN(a_at, int32_t, bits);   \
+            word wins = -(is_better | (is_equal & is_earlier));                                    \
+            ((loose *)result)[2 * i] = a ^ ((a ^ b) & wins);                                       \
+            ((loose *)result)[2 * i + 1] = a_at ^ ((a_at ^ b_at) & wins);                          \
+        }                                                                                          \
     }
 
-#define LOCATED(name, type, bits, VALUE_IN) \
-    struct name { \
-        type value; \
-        int32_t location; \
-    }; \
-    _Static_assert(sizeof(struct name) == 2 * sizeof(uint##bits##_t), "two words"); \
-    AT_ALL_WIDTHS(LOCATE, min_##name, type, bits, VALUE_IN, <) \
+#define LOCATED(name, type, bits, VALUE_IN)                                                        \
+    struct name {                                                                                  \
+        type value;                                                                                \
+        int32_t location;                                                                          \
+    };                                                                                             \
+    _Static_assert(sizeof(struct name) == 2 * sizeof(uint##bits##_t), "two words");                \
+    AT_ALL_WIDTHS(LOCATE, min_##name, type, bits, VALUE_IN, <)                                     \
     AT_ALL_WIDTHS(LOCATE, max_##name, type, bits, VALUE_IN, >)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -160,9 +160,9 @@ static ALWAYS_INLINE uint16_t narrow_bfloat16(float value)
 /* Elsewhere, the vectors that every processor has are the ones to use: NEON on Arm. */
 #if defined(__x86_64__)
 enum { WIDTHS = 3 };
-#define AT_ALL_WIDTHS(FORM, name, ...) \
-    FORM(name, , __VA_ARGS__) \
-    FORM(name##_avx2, __attribute__((target("avx2"))), __VA_ARGS__) \
+#define AT_ALL_WIDTHS(FORM, name, ...)                                                             \
+    FORM(name, , __VA_ARGS__)                                                                      \
+    FORM(name##_avx2, __attribute__((target("avx2"))), __VA_ARGS__)                                \
     FORM(name##_avx512, __attribute__((target("avx512bw,avx512dq,avx512vl"))), __VA_ARGS__)
 #define ALL_WIDTHS(name)                                                                           \
     {                                                                                              \
@@ -210,7 +210,8 @@ LOCATED(float64_at, double, 64, FLOAT_IN)
         [SINEW_BIT_XOR] = ALL_WIDTHS(xor_##bits), [SINEW_LOGICAL_AND] = ALL_WIDTHS(both_##bits),   \
         [SINEW_LOGICAL_OR] = ALL_WIDTHS(either_##bits),                                            \
         [SINEW_LOGICAL_XOR] = ALL_WIDTHS(one_##bits)
-#define LOCATED_OF(name) [SINEW_MIN_AT] = ALL_WIDTHS(min_##name), [SINEW_MAX_AT] = ALL_WIDTHS(max_##name)
+#define LOCATED_OF(name)                                                                           \
+    [SINEW_MIN_AT] = ALL_WIDTHS(min_##name), [SINEW_MAX_AT] = ALL_WIDTHS(max_##name)
 
 static kernel *const kernels[KERNEL_TYPES][KERNEL_OPS][WIDTHS] = {
     [SINEW_INT8] = {INTEGER_OF(int, 8)},

@@ -132,8 +132,7 @@ struct broadcast_shape model_broadcast(const struct model *model, int size, size
     double least = tree_time(model, size, best.radix, (double)bytes);
     for (size_t segment = SEGMENT_MIN; segment < bytes; segment *= 2) {
         size_t steps = size - 2 + (bytes + segment - 1) / segment;
-        double time = (double)steps *
-                      (rendezvous_time(model) + (double)segment * model->per_byte);
+        double time = (double)steps * (rendezvous_time(model) + (double)segment * model->per_byte);
         if (time >= least) continue;
         least = time;
         best = (struct broadcast_shape){1, segment};
@@ -191,7 +190,8 @@ size_t model_segments(const struct model *model, int size, size_t bytes)
         double count = (double)segments;
         double network = link + count * rounds;
         double time = longer(host, network) + shorter(host, network) / count;
-        double next = longer(host, network + rounds) + shorter(host, network + rounds) / (count + 1);
+        double next =
+            longer(host, network + rounds) + shorter(host, network + rounds) / (count + 1);
         if (next > time - rounds / 2) return segments;
     }
 }

@@ -40,9 +40,9 @@ struct run {
     struct call call;
     unsigned *runs; /* NULL, or a plan's count of those unfinished */
 
-    stage *const *next;            /* NULL before the first step */
-    movement *move; /* or NULL */
-    struct bulletin *bulletin;     /* NULL if the host's ranks use messages */
+    stage *const *next;        /* NULL before the first step */
+    movement *move;            /* or NULL */
+    struct bulletin *bulletin; /* NULL if the host's ranks use messages */
     struct flight flight;
     bool is_called_off;
 
@@ -146,6 +146,17 @@ static inline const struct model *run_model(const struct run *run)
 static inline bool run_is(const struct run *run, enum collective_kind kind)
 {
     return signature_kind(run->call.signature) == kind;
+}
+
+static inline size_t run_bytes_of(const struct run *run, size_t elements)
+{
+    return elements * run->call.reduction.element_bytes;
+}
+
+/* An empty buffer may be NULL. */
+static inline char *run_element_at(const struct run *run, const char *data, size_t element)
+{
+    return element ? (char *)data + run_bytes_of(run, element) : (char *)data;
 }
 
 /* The elements of one of a reduction's blocks. */

@@ -76,17 +76,45 @@ ON_RANKS(treats_any_nonzero_integer_as_true)
     }
 }
 
-/* The last rank has the extremes of the first element, and all tie on the second. */
+/* Values have both signs and often tie. There are enough for whole vectors and a remainder. */
+enum { PAIRS = 77 };
+
+static int value_at(int from, int i)
+{
+    return (i / 3 * (from + 1) + i) % 5 - 2;
+}
+
+static int32_t location_at(int from, int i)
+{
+    return (from * 7 + i) % 11 * 100000 - 500000 + from;
+}
+
+static int winner_at(sinew_op op, int i)
+{
+    int best = 0;
+    for (int from = 1; from < ranks; from++) {
+        int lead = (value_at(from, i) - value_at(best, i)) * (op == SINEW_MIN_AT ? -1 : 1);
+        if (lead > 0 || (lead == 0 && location_at(from, i) < location_at(best, i))) best = from;
+    }
+    return best;
+}
+
+/* Padding differs from rank to rank, and must not count. */
 #define LOCATE(value_type, type)                                                                   \
     for (sinew_op op = SINEW_MIN_AT; op <= SINEW_MAX_AT; op++) {                                   \
-        int sign = op == SINEW_MIN_AT ? -1 : 1;                                                    \
         struct {                                                                                   \
             value_type value;                                                                      \
             int32_t at;                                                                            \
-        } pairs[] = {{(value_type)(sign * rank), 100 + rank}, {-3, -rank}};                        \
-        EXPECT_OK(sinew_allreduce(world, SINEW_IN_PLACE, pairs, 2, type, op, NULL));               \
-        EXPECT((int)pairs[0].value == sign * (ranks - 1) && pairs[0].at == 99 + ranks);            \
-        EXPECT(pairs[1].value == -3 && pairs[1].at == 1 - ranks);                                  \
+        } pairs[PAIRS];                                                                            \
+        memset(pairs, 0x5b * rank, sizeof pairs);                                                  \
+        for (int i = 0; i < PAIRS; i++) {                                                          \
+            pairs[i].value = (value_type)value_at(rank, i);                                        \
+            pairs[i].at = location_at(rank, i);                                                    \
+        }                                                                                          \
+        EXPECT_OK(sinew_allreduce(world, SINEW_IN_PLACE, pairs, PAIRS, type, op, NULL));           \
+        for (int i = 0; i < PAIRS; i++)                                                            \
+            EXPECT((int)pairs[i].value == value_at(winner_at(op, i), i) &&                         \
+                   pairs[i].at == location_at(winner_at(op, i), i));                               \
     }
 
 ON_RANKS(locates_extremes)

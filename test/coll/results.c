@@ -1,16 +1,6 @@
 /* Every collective, in every form, gives what it should. */
 #include "trial.h"
 
-static struct trial draw(uint64_t *random, enum kind kind, size_t count, sinew_op ordered)
-{
-    struct trial trial = {kind, count, .seed = random_below(random, 1 << 20)};
-    trial.root = (int)random_below(random, ranks);
-    trial.op = random_below(random, 2) ? ordered : 0;
-    trial.in_place = random_below(random, 2);
-    trial.has_gaps = random_below(random, 2);
-    return trial;
-}
-
 /* They lie on both sides of a note, a piece, a chunk and the ring. */
 ON_RANKS(takes_any_size)
 {
@@ -19,11 +9,11 @@ ON_RANKS(takes_any_size)
     uint64_t random = ranks;
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         for (enum kind kind = 0; kind < KINDS; kind++) {
-            bool is_whole = kind == BCAST || kind == ALLREDUCE || kind == REDUCE || kind >= SCAN;
+            bool is_whole = trial_is_whole(kind);
             size_t count = counts[i] > 2049 && !is_whole ? 2 * counts[i] / ranks : counts[i];
             if (ranks > 16 && count * (is_whole ? 1 : ranks) > 30000) continue;
             for (int again = count < 1000 && ranks < 16 ? 3 : 1; again > 0; again--)
-                trial_run(draw(&random, kind, count, ordered), world);
+                trial_run(trial_draw(&random, kind, count, ordered), world);
         }
     EXPECT_OK(sinew_op_free(world, ordered));
 }
@@ -36,7 +26,8 @@ ON_RANKS(keeps_all_kinds_in_flight)
     uint64_t random = 5;
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         enum kind kind = random_below(&random, KINDS);
-        trials[i] = draw(&random, kind, random_below(&random, i % 4 ? 20 : 20000 / ranks), ordered);
+        trials[i] =
+            trial_draw(&random, kind, random_below(&random, i % 4 ? 20 : 20000 / ranks), ordered);
         trial_prepare(&trials[i]);
         EXPECT_OK(trial_post(&trials[i], world, &requests[i], NULL));
     }
@@ -50,7 +41,7 @@ ON_RANKS(runs_plans_again_and_again)
 {
     uint64_t random = 7;
     for (enum kind kind = 0; kind < KINDS; kind++) {
-        struct trial trial = draw(&random, kind, 300, 0);
+        struct trial trial = trial_draw(&random, kind, 300, 0);
         sinew_plan *plan = NULL;
         sinew_request *request = NULL;
         trial.in_place = false;

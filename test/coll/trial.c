@@ -26,6 +26,16 @@ sinew_op trial_ordered_op(sinew_comm *comm)
     return op;
 }
 
+struct trial trial_draw(uint64_t *random, enum kind kind, size_t count, sinew_op ordered)
+{
+    struct trial trial = {kind, count, .seed = random_below(random, 1 << 20)};
+    trial.root = (int)random_below(random, ranks);
+    trial.op = random_below(random, 2) ? ordered : 0;
+    trial.in_place = random_below(random, 2);
+    trial.has_gaps = random_below(random, 2);
+    return trial;
+}
+
 static uint64_t word(const struct trial *trial, int from, size_t index)
 {
     uint64_t mixed = ((trial->seed * MAX_RANKS + from) << 24 ^ index) * 0x9e3779b97f4a7c15U;
@@ -88,8 +98,7 @@ void trial_prepare(struct trial *trial)
     enum kind kind = trial->kind;
     size_t total = lay_out(trial), own = trial->counts[rank];
     bool is_root = rank == trial->root;
-    bool is_whole = kind == BCAST || kind == ALLREDUCE || kind == REDUCE || kind >= SCAN;
-    trial->words = (is_whole ? trial->count : total) + 1;
+    trial->words = (trial_is_whole(kind) ? trial->count : total) + 1;
     trial->send = allocate(3 * trial->words * sizeof(uint64_t));
     trial->recv = trial->send + trial->words;
     trial->wanted = trial->recv + trial->words;

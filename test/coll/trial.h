@@ -40,6 +40,15 @@ struct trial {
 /* It does not commute. */
 sinew_op trial_ordered_op(sinew_comm *comm);
 
+/* Whether its buffers hold `count` words, and not a block for each rank. */
+static inline bool trial_is_whole(enum kind kind)
+{
+    return kind == BCAST || kind == ALLREDUCE || kind == REDUCE || kind >= SCAN;
+}
+
+/* With a root, an operation and a layout at random. */
+struct trial trial_draw(uint64_t *random, enum kind kind, size_t count, sinew_op ordered);
+
 void trial_prepare(struct trial *trial);
 
 /* With a `plan`, makes that instead. */

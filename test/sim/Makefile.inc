@@ -40,6 +40,8 @@ SIM_LINK_FLAGS = -no-install \
 
 TESTS += test/sim/run-suite
 check_PROGRAMS += test/sim/simulate test/sim/suite
+test_sim_suite_SOURCES = test/coll/trial.c test/sim/every_kind.c test/sim/every_kind.h \
+    test/sim/suite.c
 test_sim_suite_CFLAGS = $(TEST_FLAGS)
 test_sim_suite_LDADD = $(SIM_LIBS)
 test_sim_suite_LDFLAGS = $(SIM_LINK_FLAGS)

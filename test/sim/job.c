@@ -136,6 +136,8 @@ static void run_rank(void)
     sinew_config *config = NULL;
     EXPECT_OK(sinew_config_create(&config));
     configure(config, job->settings ? job->settings : "");
+    if (job->first_host_settings && job->host_of[sim.running->number] == 0)
+        configure(config, job->first_host_settings);
     configure(config, fixed);
     sinew_comm *world = NULL;
     EXPECT_THAT(sinew_init(config, &world) == SINEW_OK, "%s", sinew_last_error());

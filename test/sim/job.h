@@ -11,8 +11,9 @@ enum { HOST_RANKS_MAX = 128 };
 struct job {
     struct machine machine;
     int size;
-    const int *host_of;   /* by rank; each is below `size` */
-    const char *settings; /* NAME=VALUE, separated by spaces */
+    const int *host_of;              /* by rank; each is below `size` */
+    const char *settings;            /* NAME=VALUE, separated by spaces */
+    const char *first_host_settings; /* NULL, or more for host 0 alone */
     uint64_t seed;
     /* Delays messages, completions and ranks at random, and has providers ask for retries. */
     bool is_disorderly;

@@ -139,14 +139,14 @@ void *sim_copy(void *to, const void *from, size_t bytes)
     return bytes ? memmove(to, from, bytes) : to;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these names. */
-kernel *__real_kernel_find(sinew_type type, sinew_op op);
-kernel *__wrap_kernel_find(sinew_type type, sinew_op op);
+/* The linker sends the library's calls to the second. */
+__typeof__(kernel_find) __real_kernel_find, __wrap_kernel_find;
 
 static void run_kernel(void *result, const void *left, const void *right, size_t count)
 {
     charge_pass(result, left, right, count * kernel_element_bytes[sim.running->reduced_type]);
-    __real_kernel_find(sim.running->reduced_type, sim.running->reducing_op)(result, left, right, count);
+    __real_kernel_find(sim.running->reduced_type, sim.running->reducing_op)(result, left, right,
+                                                                            count);
 }
 
 /* A simulated rank runs one reduction at a time. */
@@ -156,7 +156,6 @@ kernel *__wrap_kernel_find(sinew_type type, sinew_op op)
     sim.running->reducing_op = op;
     return __real_kernel_find(type, op) ? run_kernel : NULL;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 void *sim_load(const volatile void *word)
 {

@@ -10,7 +10,8 @@
 
 static const char usage[] =
     "Usage: simulate [OPTION]... [ALGORITHM]...\n"
-    "Runs one of Sinew's collectives in simulated time, and checks every byte. ALGORITHM is a value\n"
+    "Runs one of Sinew's collectives in simulated time, and checks every byte. ALGORITHM is a "
+    "value\n"
     "of the setting alltoallv, such as parlogna:radix=4. The default is auto.\n"
     "\n"
     "  --ranks N,...      job sizes (64,256,1024)\n"
@@ -35,8 +36,9 @@ static const char usage[] =
     "holds on a rank, idle and at its peak.\n";
 
 static const char *const loads[LOAD_COUNT] = {"constant", "uniform", "skewed", "sparse", "hotspot"};
-static const char *const calls[CALL_COUNT] = {"alltoallv", "in_place", "exchange",
-                                              "exchange_sparse", "barrier", "bcast", "allgather", "allreduce", "reduce", "reduce_scatter", "scan"};
+static const char *const calls[CALL_COUNT] = {
+    "alltoallv", "in_place",  "exchange", "exchange_sparse", "barrier", "bcast",
+    "allgather", "allreduce", "reduce",   "reduce_scatter",  "scan"};
 static const char *const replies[REPLY_COUNT] = {"none", "replace", "sum"};
 
 enum { RANKS_MAX = 16384, LIST_MAX = 32 };
@@ -145,7 +147,9 @@ static void check_memory(const struct trial *trial)
     static const double table_bytes = 200;
     double ranks = trial->job.size;
     double mean_share[LOAD_COUNT] = {1, 1.0 / 2, 1.0 / 9, 1.5 / ranks, 1.0 / 128 + 0.5 / ranks};
-    double blocks = trial->call < CALL_BARRIER ? 2 * ranks * mean_share[trial->load] : collective_has_blocks(trial->call) ? ranks + 1 : 2;
+    double blocks = trial->call < CALL_BARRIER           ? 2 * ranks * mean_share[trial->load]
+                    : collective_has_blocks(trial->call) ? ranks + 1
+                                                         : 2;
     double needed = ranks * (ranks * table_bytes + blocks * (double)trial->bytes);
     double present = (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
     EXPECT_THAT(
@@ -159,7 +163,7 @@ static void print_trials(const struct trial *trial, char *const *algorithms, int
     check_memory(trial);
     double first = 0;
     for (int i = 0; i < count; i++) {
-        struct outcome outcome = trial_run(trial, algorithms[i]);
+        struct outcome outcome = trial_measure(trial, algorithms[i]);
         if (i == 0) first = outcome.time;
         printf("%6d %8zu %11.1f %6.2f %9.1f %11.0f %9.0f %9.0f  %s\n", trial->job.size,
                trial->bytes, outcome.time / MICROSECOND, first > 0 ? outcome.time / first : 1,
@@ -190,7 +194,8 @@ int main(int argc, char **argv)
                               .bytes = {1, {16}}};
     for (int letter = 0, index = 0; (letter = getopt_long(argc, argv, "", known, &index)) != -1;)
         take_option(&options, letter, known[index].name, optarg);
-    EXPECT_THAT(options.trial.reply == REPLY_NONE || options.trial.call == CALL_EXCHANGE || options.trial.call == CALL_EXCHANGE_SPARSE,
+    EXPECT_THAT(options.trial.reply == REPLY_NONE || options.trial.call == CALL_EXCHANGE ||
+                    options.trial.call == CALL_EXCHANGE_SPARSE,
                 "--reply needs --call exchange or --call exchange_sparse");
 
     printf("%6s %8s %11s %6s %9s %11s %9s %9s  %s\n", "ranks", "block", "time_us", "ratio",

@@ -1,5 +1,6 @@
-/* The simulator's own physics, and then the all-to-all on more ranks than a test machine can run.
+/* The simulator's own physics, and then collectives on more ranks than a test machine can run.
  */
+#include "sim/every_kind.h"
 #include "sim/ranks.h"
 #include "sim/trial.h"
 #include "support/testing.h"
@@ -128,10 +129,10 @@ START_TEST(the_seed_decides_the_time)
 {
     struct trial trial = disorderly(29, 6, LOAD_SKEWED, 20000, 1);
     if (_i) trial.job.machine = *machine_named("namespaces");
-    double time = trial_run(&trial, "auto").time;
-    ck_assert(trial_run(&trial, "auto").time == time);
+    double time = trial_measure(&trial, "auto").time;
+    ck_assert(trial_measure(&trial, "auto").time == time);
     trial.job.seed++;
-    ck_assert(trial_run(&trial, "auto").time != time);
+    ck_assert(trial_measure(&trial, "auto").time != time);
 }
 END_TEST
 
@@ -156,14 +157,14 @@ enum { AGGREGATING_ALGORITHMS = 7 };
 START_TEST(blocks_of_all_sizes_survive_disorder)
 {
     struct trial trial = disorderly(17 + _i, 7, LOAD_SKEWED, 40000, _i);
-    trial_run(&trial, algorithms[_i]);
+    trial_measure(&trial, algorithms[_i]);
     trial.job.settings = "scratch_limit=256K receive_budget=256K";
     trial.rounds = 1;
     trial.call = CALL_IN_PLACE;
-    trial_run(&trial, algorithms[_i]);
+    trial_measure(&trial, algorithms[_i]);
     trial.call = CALL_EXCHANGE;
     trial.reply = _i % 2 ? REPLY_SUM : REPLY_REPLACE;
-    trial_run(&trial, algorithms[_i]);
+    trial_measure(&trial, algorithms[_i]);
 }
 END_TEST
 
@@ -172,7 +173,7 @@ START_TEST(many_ranks_survive_disorder)
     struct trial trial = disorderly(129 + 2 * _i, 24, LOAD_UNIFORM, 12, _i);
     trial.call = _i % 2 ? CALL_EXCHANGE : CALL_ALLTOALLV;
     trial.rounds = 1;
-    trial_run(&trial, algorithms[_i]);
+    trial_measure(&trial, algorithms[_i]);
 }
 END_TEST
 
@@ -186,11 +187,11 @@ START_TEST(auto_suits_every_shape_of_job)
 {
     struct trial trial = disorderly(shapes[_i].size, shapes[_i].per_host, LOAD_SKEWED, 3000, _i);
     trial.has_unequal_hosts = false; /* but for the last */
-    trial_run(&trial, "auto");
+    trial_measure(&trial, "auto");
     trial.call = CALL_EXCHANGE;
     trial.rounds = 1;
     trial.job.settings = "arena_size=64K";
-    trial_run(&trial, "auto");
+    trial_measure(&trial, "auto");
 }
 END_TEST
 
@@ -200,7 +201,34 @@ START_TEST(the_sparse_exchange_survives_disorder)
                             : disorderly(31, 5, LOAD_SKEWED, 30000, _i);
     trial.call = CALL_EXCHANGE_SPARSE;
     trial.reply = _i ? REPLY_SUM : REPLY_REPLACE;
-    trial_run(&trial, "auto");
+    trial_measure(&trial, "auto");
+}
+END_TEST
+
+/* A letter for each rank, naming its host. */
+static const struct {
+    const char *hosts;
+    const char *first_host_settings;
+} placements[] = {
+    {"aabb", NULL},           {"aaabbbbccc", NULL},
+    {"abcabcdedefgfg", NULL}, {"aaabbbccc", "arena_size=0"},
+    {"abbbbbbcc", NULL},      {"abcde", NULL},
+};
+
+START_TEST(the_other_collectives_survive_disorder)
+{
+    const char *hosts = placements[_i].hosts;
+    int host_of[HOST_RANKS_MAX], seed = _i;
+    struct job job = job_of("infiniband", (int)strlen(hosts));
+    for (int rank = 0; rank < job.size; rank++) host_of[rank] = hosts[rank] - 'a';
+    job.host_of = host_of;
+    /* Even these sizes then make several segments, and travel in rings and chains. */
+    job.settings = "network_latency=100 network_overhead=100";
+    job.first_host_settings = placements[_i].first_host_settings;
+    job.is_disorderly = true;
+    job.body = check_every_kind;
+    job.user = &seed;
+    job_run(&job);
 }
 END_TEST
 
@@ -217,7 +245,7 @@ START_TEST(the_sparse_exchange_sends_to_neighbours_only)
                               .warm_ups = 1,
                               .rounds = 2};
         /* For each of about three: a letter, a receipt and two greetings. Then the barrier. */
-        ck_assert_double_le(trial_run(&trial, "auto").messages, 4 * 3.5 + log2(size));
+        ck_assert_double_le(trial_measure(&trial, "auto").messages, 4 * 3.5 + log2(size));
     }
 }
 END_TEST
@@ -231,9 +259,9 @@ START_TEST(small_summed_answers_take_no_more_messages_than_plain_ones)
                           .bytes = 16,
                           .warm_ups = 1,
                           .rounds = 1};
-    double plain = trial_run(&trial, "auto").messages;
+    double plain = trial_measure(&trial, "auto").messages;
     trial.reply = REPLY_SUM;
-    ck_assert_double_le(trial_run(&trial, "auto").messages, plain);
+    ck_assert_double_le(trial_measure(&trial, "auto").messages, plain);
 }
 END_TEST
 
@@ -242,9 +270,10 @@ START_TEST(scratch_memory_keeps_its_limit_under_skew)
     struct trial trial = {job_of("infiniband", 24), .per_host = 8, .load = LOAD_SKEWED,
                           .rounds = 1};
     trial.job.settings = "scratch_limit=256K receive_budget=64K";
-    int64_t when_empty = trial_run(&trial, algorithms[_i]).memory;
+    int64_t when_empty = trial_measure(&trial, algorithms[_i]).memory;
     for (trial.bytes = 1000; trial.bytes <= 100000; trial.bytes *= 10)
-        ck_assert_int_le(trial_run(&trial, algorithms[_i]).memory - when_empty, (256 + 64) * KIB);
+        ck_assert_int_le(trial_measure(&trial, algorithms[_i]).memory - when_empty,
+                         (256 + 64) * KIB);
 }
 END_TEST
 
@@ -271,6 +300,7 @@ int main(void)
     tcase_add_loop_test(tests, many_ranks_survive_disorder, 0, AGGREGATING_ALGORITHMS);
     tcase_add_loop_test(tests, auto_suits_every_shape_of_job, 0, COUNT_OF(shapes));
     tcase_add_loop_test(tests, the_sparse_exchange_survives_disorder, 0, 2);
+    tcase_add_loop_test(tests, the_other_collectives_survive_disorder, 0, COUNT_OF(placements));
 
     tests = add_case(suite, "costs");
     tcase_add_test(tests, the_sparse_exchange_sends_to_neighbours_only);

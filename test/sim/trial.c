@@ -237,7 +237,7 @@ static int *place_ranks(const struct trial *trial)
     return host_of;
 }
 
-struct outcome trial_run(const struct trial *trial, const char *algorithm)
+struct outcome trial_measure(const struct trial *trial, const char *algorithm)
 {
     struct run run = {.trial = trial};
     struct job job = trial->job;

@@ -1,4 +1,5 @@
-/* A simulated job that runs one kind of collective, checks every byte and reports what they cost. */
+/* A simulated job that runs one kind of collective, checks every byte and reports what they cost.
+ */
 #pragma once
 
 #include "sim/job.h"
@@ -53,4 +54,4 @@ struct outcome {
 };
 
 /* `algorithm` is a value of the setting alltoallv. */
-struct outcome trial_run(const struct trial *trial, const char *algorithm);
+struct outcome trial_measure(const struct trial *trial, const char *algorithm);

@@ -68,8 +68,8 @@ static void put_in_place(struct run *run)
 
 static void choose(struct run *run)
 {
-    static stage *const by_leaders[] = {lay_out,    gather_on_host, exchange_hosts,
-                                        reach_host_in_messages, put_in_place,   NULL};
+    static stage *const by_leaders[] = {
+        lay_out, gather_on_host, exchange_hosts, reach_host_in_messages, put_in_place, NULL};
     if (run_placement(run)->host_count == 1 && run->bulletin)
         host_allgather(run, run->call.send, &run->call.blocks);
     else

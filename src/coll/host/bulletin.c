@@ -210,7 +210,8 @@ bool bulletin_has_all_posts(const struct bulletin *bulletin, uint32_t step, int 
     /* Of the last two to post, at least one must see the other's note. */
     atomic_thread_fence(memory_order_seq_cst);
     for (int i = 0; i < count; i++) {
-        const struct note *note = bulletin_note(bulletin, mark, ring_step(first, i, bulletin->size));
+        const struct note *note =
+            bulletin_note(bulletin, mark, ring_step(first, i, bulletin->size));
         if (atomic_load_explicit(&note->mark, memory_order_relaxed) != mark) return false;
     }
     return true;

@@ -18,7 +18,7 @@
 
 enum {
     NOTE_INLINE = 2 * CACHE_LINE - 32,
-    LEAD_MAX = 32,              /* how many small collectives a writer may be ahead of its readers */
+    LEAD_MAX = 32, /* how many small collectives a writer may be ahead of its readers */
     FIRST_NOTES = 2 * LEAD_MAX, /* for the first posts of their first two phases */
     LATER_NOTES = 32,
     RING_GRANULES = 32,
@@ -184,7 +184,10 @@ static inline void bulletin_publish(struct bulletin *bulletin, struct collective
     struct note *note = bulletin_note(bulletin, mark, bulletin->place);
     note->signature = collective->signature;
     note->total = total;
-    note->offset = room == note->data ? OFFSET_INLINE : bulletin_ring_has(bulletin, room) ? (uint64_t)(room - bulletin->ring) : bulletin->ring_bytes + (room - bulletin->shuttles);
+    note->offset = room == note->data ? OFFSET_INLINE
+                   : bulletin_ring_has(bulletin, room)
+                       ? (uint64_t)(room - bulletin->ring)
+                       : bulletin->ring_bytes + (room - bulletin->shuttles);
     /* Release: a reader that sees the mark sees the rest of the note, and the data. */
     atomic_store_explicit(&note->mark, mark, memory_order_release);
     bulletin->note_marks[bulletin_slot(mark)] = mark;
@@ -225,7 +228,8 @@ bool bulletin_has_all_posts(const struct bulletin *bulletin, uint32_t step, int 
 static inline bool bulletin_should_wake(const struct bulletin *bulletin, uint32_t step, int first,
                                         int count)
 {
-    return likely(!bulletin->puts_off_wakes) || bulletin_has_all_posts(bulletin, step, first, count);
+    return likely(!bulletin->puts_off_wakes) ||
+           bulletin_has_all_posts(bulletin, step, first, count);
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -264,7 +268,8 @@ static inline const char *bulletin_read(struct bulletin *bulletin, struct collec
 static inline void bulletin_look_ahead(const struct bulletin *bulletin, int place)
 {
     enum { COLLECTIVES = 4 };
-    __builtin_prefetch(bulletin_note(bulletin, bulletin->phase + COLLECTIVES * MARK_SEQUENCE, place));
+    __builtin_prefetch(
+        bulletin_note(bulletin, bulletin->phase + COLLECTIVES * MARK_SEQUENCE, place));
 }
 
 /* For a rank that has learnt that all have begun this collective, and so have left the last. */

@@ -73,7 +73,9 @@ static bool fold_whole(struct run *run)
         bulletin_copy_in(bulletin, room, fold->input, call->bytes);
         bulletin_publish(bulletin, &run->collective, OF_MEMBERS, room, 0);
         if (!fold->wants_result) bulletin_vouch(bulletin, &run->collective);
-        if (!fold->wants_result && !fold->groups && bulletin_should_wake(bulletin, OF_MEMBERS, fold->root + 1, bulletin->size - 1)) bulletin_wake(bulletin, fold->root);
+        if (!fold->wants_result && !fold->groups &&
+            bulletin_should_wake(bulletin, OF_MEMBERS, fold->root + 1, bulletin->size - 1))
+            bulletin_wake(bulletin, fold->root);
         fold->phase = TO_FOLD_GROUP;
     }
     if (unlikely(fold->groups) && fold->phase == TO_FOLD_GROUP && !fold_group(run, fold))
@@ -108,6 +110,59 @@ static void begin_whole(struct run *run, int root, const void *input, void *resu
     run->move = fold_whole;
 }
 
+/* ---- Two ranks that both want the result -----------------------------------------------------
+ *
+ * They swap all their data, piece by piece. Sharing the work would send as many bytes each way, in
+ * two hops. */
+
+static struct window piece_of(const struct run *run, uint32_t step)
+{
+    size_t each = BULLETIN_PIECE / run->call.reduction.element_bytes;
+    return window_overlap((struct window){0, run->call.count}, (struct window){step * each, each});
+}
+
+static bool post_piece(struct run *run, struct fold *fold)
+{
+    struct window piece = piece_of(run, fold->posted);
+    size_t bytes = run_bytes_of(run, piece.count);
+    char *room = bytes ? bulletin_reserve(run->bulletin, fold->posted, bytes) : NULL;
+    if (!room) return false;
+    bulletin_copy_in(run->bulletin, room, fold->input + run_bytes_of(run, piece.first), bytes);
+    bulletin_publish(run->bulletin, &run->collective, fold->posted++, room, 0);
+    bulletin_wake(run->bulletin, EVERYONE);
+    return true;
+}
+
+/* In place, this overwrites the input, so it keeps behind the posts. */
+static bool fold_piece(struct run *run, struct fold *fold)
+{
+    struct bulletin *bulletin = run->bulletin;
+    int other = !bulletin->place;
+    if (fold->folded == fold->posted) return false;
+    bulletin->operands[other] = bulletin_read(bulletin, &run->collective, other, fold->folded, 0);
+    if (!bulletin->operands[other]) return false;
+    struct window piece = piece_of(run, fold->folded);
+    size_t offset = run_bytes_of(run, piece.first);
+    bulletin->operands[bulletin->place] = fold->input + offset;
+    reduction_fold(&run->call.reduction, fold->result + offset, bulletin->operands, 2, 0,
+                   piece.count);
+    bulletin_pass(bulletin, ++fold->folded);
+    return true;
+}
+
+static bool swap_and_fold(struct run *run)
+{
+    struct fold *fold = &run->fold;
+    while (piece_of(run, fold->folded).count) {
+        bool has_posted = post_piece(run, fold);
+        if (!fold_piece(run, fold) && !has_posted) return false;
+        if (unlikely(collective_has_failed(&run->collective))) return false;
+    }
+    bulletin_note_all_present(run->bulletin);
+    bulletin_end_phase(run->bulletin);
+    return true;
+}
+
 /* ---- Choosing -------------------------------------------------------------------------------- */
 
 static int groups_of(int size)
@@ -134,17 +189,14 @@ static void reduce_in_slices(struct run *run, int root, const void *input, void 
     /* Of two ranks, one copies in while the other folds. */
     if (root != EVERYONE && bulletin->size == 2) reducers = 1;
     size_t chunks = divide_up(count, reducers * pipeline_slice_max(run, reducers));
-    struct pipeline_plan plan = {input,
-                                 result,
-                                 shares_of(count, element, reducers, chunks),
-                                 .first_reducer = root == EVERYONE ? 0 : root,
-                                 .collector = root};
+    struct pipeline_plan plan = {input, result, shares_of(count, element, reducers, chunks),
+                                 .first_reducer = root == EVERYONE ? 0 : root, .collector = root};
     int reducer = ring_step(bulletin->place, -plan.first_reducer, bulletin->size);
     size_t slice = plan.shares.each * element;
     if (root == EVERYONE || reducer == 0)
-        plan.sums = (struct sums){(char *)result +
-                                      shares_window(&plan.shares, 0, reducer).first * element,
-                                  reducers * slice, plan.shares.segments};
+        plan.sums =
+            (struct sums){(char *)result + shares_window(&plan.shares, 0, reducer).first * element,
+                          reducers * slice, plan.shares.segments};
     else if (reducer < reducers)
         plan.sums = (struct sums){run_allocate(run, SUMS_KEPT * slice), slice, SUMS_KEPT};
     pipeline_begin(run, &plan);
@@ -159,12 +211,15 @@ void host_reduce(struct run *run, int root, const void *input, void *result, siz
         return;
     }
     int reducers = host_count_reducers(run->bulletin->size, root, run->call.bytes);
-    if (reducers) {
+    if (likely(!reducers)) {
+        begin_whole(run, root, input, result, (struct window){0, count});
+        run->fold.groups = groups_of(run->bulletin->size);
+    } else if (run->bulletin->size == 2 && root == EVERYONE) {
+        run->fold = (struct fold){.input = input, .result = result};
+        run->move = swap_and_fold;
+    } else {
         reduce_in_slices(run, root, input, result, reducers);
-        return;
     }
-    begin_whole(run, root, input, result, (struct window){0, count});
-    run->fold.groups = groups_of(run->bulletin->size);
 }
 
 void host_reduce_scatter(struct run *run, const void *input, void *result,
@@ -179,9 +234,10 @@ void host_reduce_scatter(struct run *run, const void *input, void *result,
     size_t largest = 0;
     for (int place = 0; place < bulletin->size; place++)
         largest = max_size(largest, run_window_of_block(run, blocks, place).count);
-    pipeline_begin(run, &(struct pipeline_plan){.input = input,
-                                                .shares = {run->call.count, largest, bulletin->size, 1},
-                                                .blocks = blocks,
-                                                .sums = {.base = result},
-                                                .collector = NOBODY});
+    pipeline_begin(run,
+                   &(struct pipeline_plan){.input = input,
+                                           .shares = {run->call.count, largest, bulletin->size, 1},
+                                           .blocks = blocks,
+                                           .sums = {.base = result},
+                                           .collector = NOBODY});
 }

@@ -17,6 +17,10 @@ struct fold {
     enum { TO_POST, TO_FOLD_GROUP, TO_FOLD } phase;
     int found;  /* operands, so far */
     int groups; /* 0, or how many fold their own members first */
+
+    /* Of two ranks: the pieces so far. */
+    uint32_t posted;
+    uint32_t folded;
 };
 
 /* How many ranks should fold a part each, on a host of `size`; 0 if the data is best posted whole.

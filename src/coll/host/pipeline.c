@@ -11,18 +11,13 @@ static uint32_t chunk_at(const struct pipeline *pipeline, uint32_t step)
     return is_input(step) ? step / 2 : step / 2 - pipeline->lag;
 }
 
-static size_t bytes_of(const struct run *run, size_t elements)
-{
-    return elements * run->call.reduction.element_bytes;
-}
-
 static struct window slice_of(const struct run *run, uint32_t chunk, int reducer)
 {
     const struct pipeline *pipeline = &run->pipeline;
-    struct window share = pipeline->plan.blocks
-                              ? run_window_of_block(run, pipeline->plan.blocks, reducer)
-                              : shares_window(&pipeline->plan.shares, chunk / pipeline->slices,
-                                              reducer);
+    struct window share =
+        pipeline->plan.blocks
+            ? run_window_of_block(run, pipeline->plan.blocks, reducer)
+            : shares_window(&pipeline->plan.shares, chunk / pipeline->slices, reducer);
     size_t first = share.first + chunk % pipeline->slices * pipeline->slice;
     return window_overlap(share, (struct window){first, pipeline->slice});
 }
@@ -31,7 +26,7 @@ static char *sum_of(const struct run *run, uint32_t chunk)
 {
     const struct pipeline *pipeline = &run->pipeline;
     return sums_of_segment(&pipeline->plan.sums, chunk / pipeline->slices) +
-           bytes_of(run, chunk % pipeline->slices * pipeline->slice);
+           run_bytes_of(run, chunk % pipeline->slices * pipeline->slice);
 }
 
 /* ---- Who does what --------------------------------------------------------------------------- */
@@ -92,7 +87,7 @@ static void read_from(struct run *run, uint32_t step)
 static size_t offset_in_post(const struct run *run, int reducer, int writer)
 {
     return (reducer - (reducer > writer)) *
-           round_up(bytes_of(run, run->pipeline.slice), CACHE_LINE);
+           round_up(run_bytes_of(run, run->pipeline.slice), CACHE_LINE);
 }
 
 /* Slices that adjoin in both places make one copy. */
@@ -104,13 +99,13 @@ static void copy_chunk_in(struct run *run, char *room, uint32_t chunk)
         struct window slice = slice_of(run, chunk, reducer);
         if (reducer == pipeline->reducer || !slice.count) continue;
         size_t offset = offset_in_post(run, reducer, pipeline->reducer);
-        if (offset != to + bytes || bytes_of(run, slice.first) != from + bytes) {
+        if (offset != to + bytes || run_bytes_of(run, slice.first) != from + bytes) {
             bulletin_copy_in(run->bulletin, room + to, pipeline->plan.input + from, bytes);
             to = offset;
-            from = bytes_of(run, slice.first);
+            from = run_bytes_of(run, slice.first);
             bytes = 0;
         }
-        bytes += bytes_of(run, slice.count);
+        bytes += run_bytes_of(run, slice.count);
     }
     bulletin_copy_in(run->bulletin, room + to, pipeline->plan.input + from, bytes);
 }
@@ -158,7 +153,7 @@ static bool fold_slice(struct run *run, uint32_t step)
     }
     wake_reducers(run);
     struct window slice = slice_of(run, pipeline->folded, pipeline->reducer);
-    bulletin->operands[bulletin->place] = pipeline->plan.input + bytes_of(run, slice.first);
+    bulletin->operands[bulletin->place] = pipeline->plan.input + run_bytes_of(run, slice.first);
     if (slice.count)
         reduction_fold(&run->call.reduction, sum_of(run, pipeline->folded), bulletin->operands,
                        bulletin->size, 0, slice.count);
@@ -176,7 +171,7 @@ static bool post_result(struct run *run, uint32_t step)
     uint32_t chunk = chunk_at(pipeline, step);
     if (chunk >= (pipeline->plan.cross ? pipeline->crossed * pipeline->slices : pipeline->folded))
         return false;
-    size_t bytes = bytes_of(run, slice_of(run, chunk, pipeline->reducer).count);
+    size_t bytes = run_bytes_of(run, slice_of(run, chunk, pipeline->reducer).count);
     char *room = bulletin_reserve(run->bulletin, step, bytes);
     if (!room) return false;
     if (bytes) bulletin_copy_in(run->bulletin, room, sum_of(run, chunk), bytes);
@@ -200,8 +195,8 @@ static bool collect_results(struct run *run, uint32_t step)
         const char *post =
             bulletin_read(run->bulletin, &run->collective, place_of(run, reducer), step, 0);
         if (!post) return false;
-        copy_bytes(pipeline->plan.result + bytes_of(run, slice.first), post,
-                   bytes_of(run, slice.count));
+        copy_bytes(pipeline->plan.result + run_bytes_of(run, slice.first), post,
+                   run_bytes_of(run, slice.count));
     }
     return true;
 }

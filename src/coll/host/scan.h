@@ -10,10 +10,10 @@ struct scan {
     const char *input;
     char *result;
     bool is_inclusive;
-    uint32_t posted;  /* pieces, or 1 for the whole */
-    int found;        /* operands, so far */
-    const char *own;  /* this rank's operand, for a scan of the whole */
-    const char *before;     /* NULL, or the piece that has come from the rank before */
+    uint32_t posted;    /* pieces, or 1 for the whole */
+    int found;          /* operands, so far */
+    const char *own;    /* this rank's operand, for a scan of the whole */
+    const char *before; /* NULL, or the piece that has come from the rank before */
 };
 
 /* From left to right. Unless it is inclusive, the first rank's `result` is left alone. */

@@ -88,6 +88,8 @@ static bool move(struct run *run)
     }
     if (unlikely(trade->feed)) return false;
     bulletin_end_phase(run->bulletin);
+    if (unlikely(trade->keep) && !trade->posts)
+        run_copy(trade->keep, trade->stream.data, trade->stream.bytes);
     return true;
 }
 
@@ -96,6 +98,7 @@ static struct trade *begin(struct run *run)
     struct trade *trade = &run->trade;
     trade->posted = trade->posts = trade->step = trade->end = trade->turn = 0;
     trade->feed = NULL;
+    trade->keep = NULL;
     trade->taken = trade->extracts = 0;
     run->move = move;
     return trade;
@@ -104,7 +107,6 @@ static struct trade *begin(struct run *run)
 static void offer(struct trade *trade, const void *data, size_t bytes, int reader)
 {
     trade->stream = buffer_of(data, bytes);
-    trade->keep = NULL;
     trade->reader = reader;
     trade->posts = steps_for(bytes);
 }
@@ -172,9 +174,13 @@ void host_gather(struct run *run, int root, struct iovec own, const struct block
         return;
     }
     struct iovec kept = block_at(blocks, index, root);
-    run_copy(kept.iov_base, own.iov_base, kept.iov_len);
+    /* Blocks that overflow their rings keep the others waiting, so those are read first. */
+    bool keeps_last = run->bulletin && kept.iov_len > run->bulletin->ring_bytes;
+    if (!keeps_last) run_copy(kept.iov_base, own.iov_base, kept.iov_len);
     if (run->bulletin) {
-        begin(run);
+        struct trade *trade = begin(run);
+        trade->stream = buffer_of(own.iov_base, own.iov_len);
+        if (keeps_last) trade->keep = kept.iov_base;
         want_all(run, blocks, index);
         return;
     }

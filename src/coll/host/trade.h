@@ -11,7 +11,7 @@ struct run;
 /* Each rank posts a stream of bytes, or none, and takes its extracts from those of others. */
 struct trade {
     struct buffer stream;
-    char *keep; /* NULL, or where the writer wants a copy of its own */
+    char *keep; /* NULL, or where this rank wants a copy of its stream, posted or not */
     int reader; /* a place, or EVERYONE */
     uint32_t posted;
     uint32_t posts;

@@ -5,17 +5,6 @@
 /* A host may fold with this many times fewer ranks than it would by itself, for the overlap. */
 enum { REDUCERS_FORGONE_MAX = 2 };
 
-static size_t bytes_of(const struct run *run, size_t elements)
-{
-    return elements * run->call.reduction.element_bytes;
-}
-
-/* An empty buffer may be NULL. */
-static char *element_at(const struct run *run, const char *data, size_t element)
-{
-    return element ? (char *)data + bytes_of(run, element) : (char *)data;
-}
-
 static bool is_scattered(const struct run *run)
 {
     return run_is(run, COLLECTIVE_REDUCE_SCATTER) || run_is(run, COLLECTIVE_REDUCE_SCATTERV);
@@ -59,8 +48,8 @@ static void cross(struct run *run, uint32_t segment)
     int root = across->is_flat ? call->root : team.root_place;
     char *sum = sums_of_segment(&across->sums, segment);
     team_reduce(run, team, across->delivers ? NOBODY : root,
-                is_alone(run) ? element_at(run, call->send, share.first) : sum, sum, share.count,
-                across->shares.reducers);
+                is_alone(run) ? run_element_at(run, call->send, share.first) : sum, sum,
+                share.count, across->shares.reducers);
 }
 
 /* ---- Share by share -------------------------------------------------------------------------- */
@@ -89,7 +78,7 @@ static void reduce_on_host(struct run *run)
     char *sum = reducer == own_reducer(run)
                     ? sums_of_segment(&across->sums, segment_under_way(across))
                     : NULL;
-    host_reduce(run, place_of(run, reducer), element_at(run, run->call.send, share.first), sum,
+    host_reduce(run, place_of(run, reducer), run_element_at(run, run->call.send, share.first), sum,
                 share.count);
 }
 
@@ -104,18 +93,18 @@ static void pass_to_collector(struct run *run)
     const struct across *across = &run->across;
     struct team host = team_of_host(run->call.comm);
     struct window share = share_under_way(across);
-    size_t bytes = bytes_of(run, share.count);
+    size_t bytes = run_bytes_of(run, share.count);
     int place = place_of(run, reducer_under_way(across)), collector = collector_of(run);
     if (is_alone(run) || collector == NOBODY || collector == place) return;
     if (collector == EVERYONE) {
-        host_broadcast(run, place, element_at(run, run->call.recv, share.first), bytes);
+        host_broadcast(run, place, run_element_at(run, run->call.recv, share.first), bytes);
         return;
     }
     if (host.place == place)
         run_send(run, run->call.root, sums_of_segment(&across->sums, segment_under_way(across)),
                  bytes);
     if (host.place == collector)
-        run_receive(run, team_rank(&host, place), element_at(run, run->call.recv, share.first),
+        run_receive(run, team_rank(&host, place), run_element_at(run, run->call.recv, share.first),
                     bytes);
 }
 
@@ -142,8 +131,8 @@ static void expect_block(struct run *run, struct pairing pairing)
             struct window piece = window_overlap(block, part_of(share, pairing, leaf));
             if (piece.count)
                 run_receive(run, team_rank(&team, pairing_first_operand(pairing, leaf)),
-                            element_at(run, call->recv, piece.first - block.first),
-                            bytes_of(run, piece.count));
+                            run_element_at(run, call->recv, piece.first - block.first),
+                            run_bytes_of(run, piece.count));
         }
     }
 }
@@ -161,8 +150,8 @@ static void send_parts(struct run *run, struct pairing pairing, int leaf)
             struct window piece =
                 window_overlap(part, run_window_of_block(run, &call->blocks, rank));
             if (piece.count)
-                run_send(run, rank, element_at(run, sum, piece.first - share.first),
-                         bytes_of(run, piece.count));
+                run_send(run, rank, run_element_at(run, sum, piece.first - share.first),
+                         run_bytes_of(run, piece.count));
             unsent -= piece.count;
         }
     }
@@ -239,13 +228,13 @@ static bool divide(const struct run *run, struct shares *shares)
 static void make_room_for_sums(struct run *run, struct across *across)
 {
     const struct shares *shares = &across->shares;
-    size_t bytes = bytes_of(run, min_size(shares->each, shares->total));
+    size_t bytes = run_bytes_of(run, min_size(shares->each, shares->total));
     int reducer = own_reducer(run);
     across->sums = (struct sums){NULL, bytes, shares->segments};
     if (reducer >= shares->reducers) return;
     if (collector_of(run) == EVERYONE || run->call.root == run->call.comm->rank) {
         across->sums.base =
-            element_at(run, run->call.recv, shares_window(shares, 0, reducer).first);
+            run_element_at(run, run->call.recv, shares_window(shares, 0, reducer).first);
         across->sums.stride *= shares->reducers;
     } else {
         across->sums.base = run_allocate(run, shares->segments * bytes);
@@ -263,9 +252,9 @@ void reduce_across_hosts(struct run *run)
     across->shares = shares_undivided(call->count);
     across->share = 0;
     bool is_divided = divide(run, &across->shares);
-    across->delivers =
-        is_scattered(run) && !across->is_flat &&
-        (is_divided || model_prefers_halving(run_model(run), placement->host_count, call->bytes, 1));
+    across->delivers = is_scattered(run) && !across->is_flat &&
+                       (is_divided || model_prefers_halving(run_model(run), placement->host_count,
+                                                            call->bytes, 1));
     make_room_for_sums(run, across);
     run->next = share_by_share;
     if (!run->bulletin || !is_divided || collective_has_failed(&run->collective)) return;

@@ -16,11 +16,6 @@ static struct window window_of(const struct run *run, int leaf, int distance)
     return butterfly_part(run->butterfly.count, leaf, run->butterfly.halves ? distance : 1);
 }
 
-static char *at(const struct run *run, const char *data, size_t element)
-{
-    return element ? (char *)data + element * run->call.reduction.element_bytes : (char *)data;
-}
-
 /* A pair is played by the root if it is in it. */
 static int place_of(const struct butterfly *state, int leaf)
 {
@@ -31,22 +26,22 @@ static int place_of(const struct butterfly *state, int leaf)
 static void send(struct run *run, int place, struct window window)
 {
     const struct butterfly *state = &run->butterfly;
-    run_send(run, team_rank(&state->team, place), at(run, state->partial, window.first),
-             window.count * run->call.reduction.element_bytes);
+    run_send(run, team_rank(&state->team, place), run_element_at(run, state->partial, window.first),
+             run_bytes_of(run, window.count));
 }
 
 static void receive(struct run *run, int place, char *to, size_t count)
 {
-    run_receive(run, team_rank(&run->butterfly.team, place), to,
-                count * run->call.reduction.element_bytes);
+    run_receive(run, team_rank(&run->butterfly.team, place), to, run_bytes_of(run, count));
 }
 
 static void expect_operand(struct run *run, int place, struct window window)
 {
     struct butterfly *state = &run->butterfly;
-    size_t element = run->call.reduction.element_bytes, bytes = window.count * element;
-    if (run->operand.iov_len < bytes) run->operand = (struct iovec){run_allocate(run, bytes), bytes};
-    if (!state->result) state->result = run_allocate(run, state->count * element);
+    size_t bytes = run_bytes_of(run, window.count);
+    if (run->operand.iov_len < bytes)
+        run->operand = (struct iovec){run_allocate(run, bytes), bytes};
+    if (!state->result) state->result = run_allocate(run, run_bytes_of(run, state->count));
     if (collective_has_failed(&run->collective)) return;
     state->arrival = place < state->team.place ? FROM_LEFT : FROM_RIGHT;
     state->arriving = window;
@@ -57,10 +52,11 @@ static void combine_operand(struct run *run)
 {
     struct butterfly *state = &run->butterfly;
     struct window window = state->arriving;
-    const char *own = at(run, state->partial, window.first), *other = run->operand.iov_base;
+    const char *own = run_element_at(run, state->partial, window.first),
+               *other = run->operand.iov_base;
     bool is_left = state->arrival == FROM_RIGHT;
     if (window.count)
-        reduction_apply(&run->call.reduction, at(run, state->result, window.first),
+        reduction_apply(&run->call.reduction, run_element_at(run, state->result, window.first),
                         is_left ? own : other, is_left ? other : own, window.count);
     state->partial = state->result;
     state->arrival = NOTHING;
@@ -114,7 +110,7 @@ static void descend(struct run *run, struct butterfly *state)
     int partner = place_of(state, other);
     struct window theirs = window_of(run, other, 2 * state->distance);
     if (takes(state))
-        receive(run, partner, at(run, state->result, theirs.first), theirs.count);
+        receive(run, partner, run_element_at(run, state->result, theirs.first), theirs.count);
     else
         state->phase = UNPAIRED;
     if (gives(state)) send(run, partner, window_of(run, state->leaf, 2 * state->distance));
@@ -145,7 +141,7 @@ static bool move(struct run *run)
 void team_reduce(struct run *run, struct team team, int root, const void *input, void *result,
                  size_t count, int teams)
 {
-    size_t bytes = count * run->call.reduction.element_bytes;
+    size_t bytes = run_bytes_of(run, count);
     if (team.size == 1) {
         run_copy(result, input, bytes);
         return;
@@ -157,7 +153,8 @@ void team_reduce(struct run *run, struct team team, int root, const void *input,
         root,
         pairing_leaf(pairing, team.place),
         .distance = 1,
-        .halves = root == NOBODY || model_prefers_halving(run_model(run), pairing.leaves, bytes, teams),
+        .halves =
+            root == NOBODY || model_prefers_halving(run_model(run), pairing.leaves, bytes, teams),
         .count = count,
         .partial = input,
         .result = result};

@@ -21,7 +21,8 @@ static size_t bytes_held(const struct run *run)
 {
     const struct team *team = &run->ring.team;
     int end = team->place + run->ring.held;
-    size_t wrapped = end > team->size ? blocks_offset(&run->ordered, team->first[end - team->size]) : 0;
+    size_t wrapped =
+        end > team->size ? blocks_offset(&run->ordered, team->first[end - team->size]) : 0;
     return blocks_offset(&run->ordered, team->first[min_size(end, team->size)]) -
            blocks_offset(&run->ordered, team->first[team->place]) + wrapped;
 }
