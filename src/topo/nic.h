@@ -20,4 +20,5 @@ void nics_sort(struct nic *nics, size_t count, int host_rank);
 void nics_sort_on(hwloc_topology_t topology, hwloc_const_cpuset_t binding, struct nic *nics,
                   size_t count, int host_rank);
 
+/* In place of hwloc_topology_load(), which leaves adapters out. */
 bool topology_load_with_nics(hwloc_topology_t topology);

@@ -168,6 +168,18 @@ START_TEST(links_again_after_both_have_let_go)
     }
 }
 
+/* The device drops most strangers for their queue key, which a multicast gives away. */
+START_TEST(drops_a_stranger_with_the_queue_key)
+{
+    struct node *a = nodes_open(3), *b = a + 1, *stranger = a + 2;
+    ((struct endpoint *)stranger->transport)->params.secret++;
+    stranger->expects_trouble = true;
+    for (int i = 0; i < 10 && try_send(stranger, a, 100, COPIED) >= 0; i++)
+        drive_for(5 * MILLISECOND);
+    expect_delivery(b, a);
+    EXPECT_EQUAL(stranger->to[a->index].received, 0);
+}
+
 /* ---- Limits ---------------------------------------------------------------------------------- */
 
 static void limit_locked_memory(size_t bytes)
@@ -393,6 +405,7 @@ int main(void)
     tcase_add_test(tests, loses_its_peers_when_the_device_fails);
     tcase_add_test(tests, loses_its_peers_when_the_port_stays_down);
     tcase_add_test(tests, links_again_after_both_have_let_go);
+    tcase_add_test(tests, drops_a_stranger_with_the_queue_key);
     tcase_add_test(tests, works_within_the_usual_limit_on_locked_memory);
     tcase_add_test(tests, works_or_names_a_tiny_limit);
     tcase_add_test(tests, takes_turns_among_busy_peers);
