@@ -112,9 +112,3 @@ static inline void task_wake(struct context *context, struct task *task)
 {
     if (list_empty(&task->link)) list_append(&context->tasks, &task->link);
 }
-
-static inline void list_leave(struct list *item)
-{
-    list_remove(item);
-    list_init(item);
-}

@@ -34,6 +34,13 @@ static inline void list_remove(struct list *item)
     item->next->prev = item->prev;
 }
 
+/* For an item that counts as empty while it is on no list. It may be on none already. */
+static inline void list_leave(struct list *item)
+{
+    list_remove(item);
+    list_init(item);
+}
+
 #define list_first(head, type, member) container_of((head)->next, type, member)
 
 /* The body may remove `item`, but no other. */

@@ -123,10 +123,3 @@ static inline uint64_t scramble(uint64_t value)
     value = (value ^ value >> 32) * UINT64_C(0xd6e8feb86659fd93);
     return value ^ value >> 32;
 }
-
-/* Takes an item off its list, if it is on one. */
-static inline void list_leave(struct list *item)
-{
-    list_remove(item);
-    list_init(item);
-}

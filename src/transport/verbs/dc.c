@@ -99,16 +99,10 @@ static void wind_down(struct queue *queue)
     if (queue->room > QUOTA) queue->room = QUOTA;
 }
 
-static void stop_waiting(struct lane *lane)
-{
-    list_remove(&lane->waiting);
-    list_init(&lane->waiting);
-}
-
 static void lend(struct queue *queue, struct lane *lane)
 {
     if (queue->lane) queue->lane->queue = NULL;
-    stop_waiting(lane);
+    list_leave(&lane->waiting);
     lane_attach(lane, queue);
 }
 
@@ -245,7 +239,7 @@ static void borrow(struct lane *lane, bool waits)
 
 static void close_lane(struct lane *lane, struct queue *queue, const char *why)
 {
-    stop_waiting(lane);
+    list_leave(&lane->waiting);
     if (queue && queue->posted != queue->completed) queue_halt(queue, why);
 }
 

@@ -21,8 +21,6 @@ enum {
     FRAME_MAX = sizeof(struct record) + PAYLOAD_MAX,
 };
 
-#define NOINLINE __attribute__((noinline))
-
 enum method { METHOD_RC = 1, METHOD_RC_CM, METHOD_UD, METHOD_DC };
 
 /* What an endpoint publishes. Rails that it lacks are cut off. */

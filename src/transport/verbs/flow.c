@@ -32,12 +32,6 @@ static struct endpoint *endpoint_for(const struct flow *flow)
     return flow->flows->sessions.queue.endpoint;
 }
 
-static void leave(struct list *item)
-{
-    list_remove(item);
-    list_init(item);
-}
-
 /* The next `attend` looks at the flow, so that the fast path never reads the clock. */
 static void keep_time(struct flow *flow)
 {
@@ -270,7 +264,7 @@ static void acknowledge_soon(struct flow *flow)
 void flows_acknowledge(struct flows *flows)
 {
     list_for_each (item, &flows->urgent) {
-        leave(item);
+        list_leave(item);
         acknowledge(container_of(item, struct flow, urgent));
     }
 }
@@ -284,7 +278,7 @@ void flows_tick(struct flows *flows, int64_t now)
         if (flow->first)
             check_timeout(flow, now);
         else if (!flow->owes_acknowledgement)
-            leave(item);
+            list_leave(item);
     }
 }
 

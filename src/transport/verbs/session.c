@@ -154,12 +154,6 @@ static struct session *find(struct sessions *sessions, const struct session *lik
     return found ? *found : NULL;
 }
 
-static void stop_calling(struct session *session)
-{
-    list_remove(&session->calling);
-    list_init(&session->calling);
-}
-
 void session_close(struct sessions *sessions, struct session *session, const char *why)
 {
     if (session->is_closed) return;
@@ -167,7 +161,7 @@ void session_close(struct sessions *sessions, struct session *session, const cha
     say(sessions, GOODBYE, session, session);
     tdelete(session, &sessions->tree, compare_sessions);
     list_remove(&session->item);
-    stop_calling(session);
+    list_leave(&session->calling);
     sessions->ops->closed(session, why);
 }
 
@@ -258,7 +252,7 @@ static void hear(struct sessions *sessions, struct session *session,
     }
     if (greeting->echo && !session->stands) {
         session->stands = true;
-        stop_calling(session);
+        list_leave(&session->calling);
         sessions->ops->stand(session);
     }
     if (greeting->type == HELLO) say(sessions, session->stands ? WELCOME : HELLO, session, session);
