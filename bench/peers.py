@@ -84,6 +84,8 @@ def hydra(runner: str, layout: Layout) -> Launch:
     env = {"I_MPI_ROOT": str(prefix), "FI_PROVIDER_PATH": f"{prefix}/lib", "FI_PROVIDER": "tcp",
            "I_MPI_FABRICS": "ofi" if layout.transport == "tcp" else "shm:ofi" if layout.spans_hosts else "shm",
            "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    if layout.transport == "tcp":  # or its collectives would still use shared memory
+        env |= {"I_MPI_COLL_INTRANODE": "pt2pt"}
     if layout.is_crowded:
         env |= {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1", "I_MPI_PIN": "0"}
     return command, env
