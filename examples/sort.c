@@ -9,8 +9,6 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
 #include <sinew.h>
@@ -77,13 +75,6 @@ static void *allocate(size_t bytes)
     if (bytes >= huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
     memset((char *)memory + bytes, 0, 16);
     return memory;
-}
-
-static size_t *size_per_rank(size_t value)
-{
-    size_t *sizes = allocate(ranks * sizeof *sizes);
-    for (int r = 0; r < ranks; r++) sizes[r] = value;
-    return sizes;
 }
 
 static uint64_t scramble(uint64_t value)
@@ -202,50 +193,33 @@ static struct text read_share(const char *path)
 
 /* ---- Dividing the lines among the ranks ------------------------------------------------------ */
 
-/* Where a line stood in the input. It breaks ties, so that equal lines spread over the ranks. */
-struct origin {
-    int rank;
-    size_t offset;
-};
-
+/* A line, and where it stood in the input. That breaks ties, so equal lines spread over ranks. */
 struct sample {
+    int rank;
+    size_t offset, bytes;
+    size_t weight;  /* its rank's bytes */
     char head[224]; /* the line, cut short if need be */
-    struct origin origin;
-    size_t bytes;
-    size_t weight; /* its rank's bytes */
-};
-
-/* The last line that belongs to a rank. */
-struct splitter {
-    char *line;
+    char *line;     /* all of it, once the sample is a splitter: the last line of a rank's part */
     uint64_t key;
-    struct origin origin;
 };
 
-static int compare_placed(const char *a, struct origin from_a, const char *b, struct origin from_b)
+static int compare_to_sample(const char *line, int from, size_t offset, const struct sample *sample)
 {
-    int order = compare_lines(a, b);
-    if (!order) order = from_a.rank - from_b.rank;
-    return order ? order : (from_a.offset > from_b.offset) - (from_a.offset < from_b.offset);
+    int order = compare_lines(line, sample->line ? sample->line : sample->head);
+    if (!order) order = from - sample->rank;
+    return order ? order : (offset > sample->offset) - (offset < sample->offset);
 }
 
 static int compare_samples(const void *left, const void *right)
 {
-    const struct sample *a = left, *b = right;
-    return compare_placed(a->head, a->origin, b->head, b->origin);
-}
-
-static int compare_splitters(const void *left, const void *right)
-{
-    const struct splitter *a = left, *b = right;
-    return compare_placed(a->line, a->origin, b->line, b->origin);
+    const struct sample *a = left;
+    return compare_to_sample(a->line ? a->line : a->head, a->rank, a->offset, right);
 }
 
 /* Picks lines by random bytes, so that the ranks get equal bytes rather than equal lines. */
 static void take_samples(struct text text, struct sample *samples)
 {
-    size_t start = 0, end = 0;
-    for (size_t i = 0; i < SAMPLES_PER_RANK; i++) {
+    for (size_t i = 0, start = 0, end = 0; i < SAMPLES_PER_RANK; i++) {
         samples[i] = (struct sample){.head = "\n"};
         if (!text.bytes) continue;
         size_t at = (i * text.bytes + scramble(i + rank) % text.bytes) / SAMPLES_PER_RANK;
@@ -254,66 +228,46 @@ static void take_samples(struct text text, struct sample *samples)
             start = newline ? (size_t)(newline + 1 - text.data) : end;
             end = at + line_bytes(text.data + at);
         }
-        samples[i] = (struct sample){"", {rank, start}, end - start, text.bytes};
+        samples[i] = (struct sample){rank, start, end - start, .weight = text.bytes};
         memccpy(samples[i].head, text.data + start, '\n', sizeof samples[i].head);
         samples[i].head[sizeof samples[i].head - 1] = '\n';
     }
 }
 
 /* Only rank 0 holds all the samples, or their memory would grow as the square of the job. */
-static void choose_samples(struct text text, size_t total_bytes, struct sample *chosen)
+static void choose_splitters(struct text text, size_t total_bytes, struct sample *splitters)
 {
-    size_t bytes_each = SAMPLES_PER_RANK * sizeof *chosen;
-    struct sample *samples = allocate(rank == 0 ? ranks * bytes_each : bytes_each);
-    take_samples(text, samples);
-    if (rank == 0) {
-        for (int r = 1; r < ranks; r++)
-            check(sinew_recv(world, r, 0, samples + (size_t)r * SAMPLES_PER_RANK, bytes_each, NULL,
-                             NULL));
-        qsort(samples, (size_t)ranks * SAMPLES_PER_RANK, sizeof *samples, compare_samples);
-        const struct sample *sample = samples;
-        size_t weight = sample->weight;
-        for (int r = 0; r < ranks - 1; r++) {
-            while (weight <= total_bytes * SAMPLES_PER_RANK / ranks * (r + 1))
-                weight += (++sample)->weight;
-            chosen[r] = *sample;
-        }
-    } else {
-        check(sinew_send(world, 0, 0, samples, bytes_each, NULL));
+    struct sample own[SAMPLES_PER_RANK], *all = allocate(rank == 0 ? ranks * sizeof own : 0);
+    take_samples(text, own);
+    check(sinew_gather(world, own, all, sizeof own, 0, NULL));
+    if (rank == 0) qsort(all, (size_t)ranks * SAMPLES_PER_RANK, sizeof *all, compare_samples);
+    size_t weight = 0, passed = 0;
+    for (int r = 0; rank == 0 && r < ranks - 1; r++) {
+        while (weight <= total_bytes * SAMPLES_PER_RANK / ranks * (r + 1))
+            weight += all[passed++].weight;
+        splitters[r] = all[passed - 1];
     }
-    free(samples);
-    check(sinew_bcast(world, chosen, (ranks - 1) * sizeof *chosen, 0, NULL));
-}
+    free(all);
+    check(sinew_bcast(world, splitters, (ranks - 1) * sizeof *splitters, 0, NULL));
 
-static struct splitter *choose_splitters(struct text text, size_t total_bytes)
-{
-    struct sample *chosen = allocate(ranks * sizeof *chosen);
-    choose_samples(text, total_bytes, chosen);
-    struct splitter *splitters = allocate(ranks * sizeof *splitters);
-    for (int r = 0; r < ranks - 1; r++) {
-        const struct sample *sample = &chosen[r];
-        char *line = allocate(sample->bytes);
-        if (rank == sample->origin.rank)
-            memcpy(line, text.data + sample->origin.offset, sample->bytes);
-        check(sinew_bcast(world, line, sample->bytes, sample->origin.rank, NULL));
-        splitters[r] = (struct splitter){line, key_at(line), sample->origin};
+    for (struct sample *each = splitters; each < splitters + ranks - 1; each++) {
+        each->line = allocate(each->bytes);
+        if (rank == each->rank) memcpy(each->line, text.data + each->offset, each->bytes);
+        check(sinew_bcast(world, each->line, each->bytes, each->rank, NULL));
+        each->key = key_at(each->line);
     }
-    free(chosen);
     /* Whole lines may be in another order than their heads. */
-    qsort(splitters, ranks - 1, sizeof *splitters, compare_splitters);
-    return splitters;
+    qsort(splitters, ranks - 1, sizeof *splitters, compare_samples);
 }
 
-static int owner_of(const char *line, size_t offset, const struct splitter *splitters)
+static int owner_of(const char *line, size_t offset, const struct sample *splitters)
 {
     uint64_t key = key_at(line);
     int low = 0;
     for (int count = ranks; count > 1; count -= count / 2) {
-        const struct splitter *middle = &splitters[low + count / 2 - 1];
+        const struct sample *middle = &splitters[low + count / 2 - 1];
         bool beyond = key > middle->key;
-        if (key == middle->key)
-            beyond = compare_placed(line, (struct origin){rank, offset}, middle->line,
-                                    middle->origin) > 0;
+        if (key == middle->key) beyond = compare_to_sample(line, rank, offset, middle) > 0;
         low += beyond * (count / 2);
     }
     return low;
@@ -322,34 +276,29 @@ static int owner_of(const char *line, size_t offset, const struct splitter *spli
 /* Frees `text`, and returns the lines that belong to this rank. */
 static struct text exchange(struct text text, size_t total_bytes)
 {
-    struct splitter *splitters = choose_splitters(text, total_bytes);
-    size_t *send_bytes = size_per_rank(0), *next = size_per_rank(0);
+    struct sample *splitters = allocate(ranks * sizeof *splitters);
+    choose_splitters(text, total_bytes, splitters);
+    size_t send_bytes[ranks], recv_bytes[ranks];
+    memset(send_bytes, 0, sizeof send_bytes);
     for (const char *line = text.data; line < end_of(text); line += line_bytes(line))
         send_bytes[owner_of(line, line - text.data, splitters)] += line_bytes(line);
 
-    char *packed = allocate(text.bytes);
-    for (int r = 1; r < ranks; r++) next[r] = next[r - 1] + send_bytes[r - 1];
+    char *packed = allocate(text.bytes), *next[ranks];
+    for (int r = 0; r < ranks; r++) next[r] = r ? next[r - 1] + send_bytes[r - 1] : packed;
     for (const char *line = text.data; line < end_of(text); line += line_bytes(line)) {
-        size_t *place = &next[owner_of(line, line - text.data, splitters)],
-               bytes = line_bytes(line);
-        memcpy(packed + *place, line, bytes);
-        *place += bytes;
+        int owner = owner_of(line, line - text.data, splitters);
+        next[owner] = mempcpy(next[owner], line, line_bytes(line));
     }
     for (int r = 0; r < ranks - 1; r++) free(splitters[r].line);
     free(splitters);
-    free(next);
     free(text.data);
 
-    size_t *recv_bytes = size_per_rank(0), *one_each = size_per_rank(sizeof(size_t));
-    check(sinew_alltoallv(world, send_bytes, one_each, NULL, recv_bytes, one_each, NULL, NULL));
+    check(sinew_alltoall(world, send_bytes, recv_bytes, sizeof *send_bytes, NULL));
     struct text mine = {NULL, 0};
     for (int r = 0; r < ranks; r++) mine.bytes += recv_bytes[r];
     mine.data = allocate(mine.bytes);
     check(sinew_alltoallv(world, packed, send_bytes, NULL, mine.data, recv_bytes, NULL, NULL));
     free(packed);
-    free(send_bytes);
-    free(recv_bytes);
-    free(one_each);
     return mine;
 }
 
@@ -485,8 +434,8 @@ static uint64_t verify(struct text text, uint64_t input_checksum)
 
 /* ---- Output ---------------------------------------------------------------------------------- */
 
-/* A pipe or a device takes everything from rank 0, in order. */
-static bool write_in_turn(FILE *file, struct text text)
+/* Rank 0 writes each rank's part in turn. */
+static bool write_parts(FILE *file, struct text text)
 {
     if (rank > 0) {
         check(sinew_send(world, 0, 0, text.data, text.bytes, NULL));
@@ -500,49 +449,32 @@ static bool write_in_turn(FILE *file, struct text text)
         if (data) fwrite(data, 1, status.bytes, file);
         free(data);
     }
-    return !fflush(file) && !ferror(file);
+    return !ferror(file) && !fclose(file);
 }
 
-/* All ranks write into a draft beside the file, so that a failure leaves the file as it was. */
-static void replace_file(const char *path, const struct stat *old, struct text text)
+/* Beside the file, and with its owner and mode. */
+static FILE *open_draft(const char *target, const struct stat *old)
 {
-    char target[PATH_MAX] = "";
-    int created = -1;
-    if (rank == 0 && realpath(path, target)) {
-        snprintf(draft, sizeof draft, "%s.XXXXXX", target);
-        created = mkstemp(draft);
-    }
-    require(rank > 0 || created >= 0, "create a file beside", path);
-    check(sinew_bcast(world, draft, sizeof draft, 0, NULL));
-
-    size_t *sizes = size_per_rank(0), offset = 0;
-    check(sinew_allgather(world, &text.bytes, sizes, sizeof text.bytes, NULL));
-    for (int r = 0; r < rank; r++) offset += sizes[r];
-    free(sizes);
-    FILE *file = fopen(draft, "r+");
-    require(file, "reach, from every rank, the folder of", path);
-    require(!fseeko(file, (off_t)offset, SEEK_SET) &&
-                fwrite(text.data, 1, text.bytes, file) == text.bytes && !fclose(file),
-            "write", path);
-    require(rank > 0 ||
-                ((!fchown(created, old->st_uid, old->st_gid) || errno == EPERM) &&
-                 !fchmod(created, old->st_mode) && !close(created) && !rename(draft, target)),
-            "replace", path);
+    snprintf(draft, sizeof draft, "%s.XXXXXX", target);
+    int fd = mkstemp(draft);
+    if (fd < 0 || (fchown(fd, old->st_uid, old->st_gid) && errno != EPERM)) return NULL;
+    return fchmod(fd, old->st_mode) ? NULL : fdopen(fd, "w");
 }
 
-/* Returns where the report can go without mixing with the result. */
+/* A file is replaced only by a whole result. Returns where the report will not mix with it. */
 static FILE *write_result(const char *path, struct text text)
 {
+    char target[PATH_MAX] = "";
     struct stat status = {0};
     FILE *file = rank == 0 ? fopen(path, "a") : NULL;
     require(rank > 0 || (file && !fstat(fileno(file), &status)), "write", path);
-    bool regular = reduce(S_ISREG(status.st_mode), SINEW_MAX);
-    if (regular)
-        replace_file(path, &status, text);
-    else
-        require(write_in_turn(file, text), "write", path);
-    if (file) fclose(file);
-    return regular ? stdout : stderr;
+    bool replaces = file && S_ISREG(status.st_mode);
+    if (replaces)
+        file = !fclose(file) && realpath(path, target) ? open_draft(target, &status) : NULL;
+    require(rank > 0 || file, "create a file beside", path);
+    require(write_parts(file, text), "write", path);
+    require(!replaces || !rename(draft, target), "replace", path);
+    return replaces ? stdout : stderr;
 }
 
 int main(int argc, char **argv)
@@ -568,13 +500,12 @@ int main(int argc, char **argv)
     uint64_t most = reduce(text.bytes, SINEW_MAX);
     double elapsed = seconds() - start;
 
-    uint64_t lines = verify(text, input_checksum);
+    size_t lines = verify(text, input_checksum);
     FILE *report = output ? write_result(output, text) : stdout;
     if (rank == 0)
         fprintf(report,
-                "sorted and verified %" PRIu64
-                " lines (%.1f MB) on %d rank%s in %.3f s: %.0f MB/s, "
-                "largest share %.0f%%\n",
+                "sorted and verified %zu lines (%.1f MB) on %d rank%s in %.3f s: "
+                "%.0f MB/s, largest share %.0f%%\n",
                 lines, (double)bytes / 1e6, ranks, ranks == 1 ? "" : "s", elapsed,
                 (double)bytes / 1e6 / elapsed, bytes ? 100.0 * (double)most / (double)bytes : 0);
     free(text.data);
