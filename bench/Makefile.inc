@@ -1,5 +1,5 @@
 noinst_PROGRAMS += bench/floor bench/rma bench/rma_cache bench/yardstick
-EXTRA_DIST += bench/peers.py bench/race bench/rma-figures bench/sweep
+EXTRA_DIST += bench/peers.py bench/race bench/rma-figures bench/sweep bench/sweep_plan.py
 
 bench_rma_LDADD = libsinew.la
 bench_rma_LDFLAGS = -no-install
@@ -10,7 +10,7 @@ bench_yardstick_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench/native
 bench_yardstick_LDADD = libsinew.la -lm
 bench_yardstick_LDFLAGS = -no-install
 
-# bench/sweep builds it again for each MPI. Here it gets the project's warnings.
+# bench/sweep bench/sweep_plan.py builds it again for each MPI. Here it gets the project's warnings.
 EXTRA_DIST += bench/over_mpi.c
 if HAVE_OPENMPI
 check_LTLIBRARIES += bench/libover_mpi.la

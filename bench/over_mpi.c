@@ -146,6 +146,7 @@ int sinew_wait_all(sinew_request **requests, size_t count, int *results, int tim
     int length = 0;
     for (size_t i = 0; i < count; requests[i++] = NULL)
         if (requests[i]) memcpy(&pending[length++], &requests[i], sizeof(MPI_Request));
+    /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): other calls posted them */
     return MPI_Waitall(length, pending, statuses);
 }
 

@@ -1,5 +1,6 @@
 """The MPI libraries that Sinew is measured against: how to build for each, and how to start a job."""
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,11 @@ def setup() -> None:
         if not (PEERS / name / "lib").exists():
             subprocess.run(["micromamba", "create", "-qy", "-p", PEERS / name, "-c", "conda-forge", *packages],
                            check=True, stdout=subprocess.DEVNULL)
+
+
+def is_installed(runner: str) -> bool:
+    library = LIBRARY_OF[runner]
+    return bool(shutil.which("mpicc.openmpi")) if library == "debian" else (PEERS / library / "lib").exists()
 
 
 def build(library: str, arguments: list[str], binary: Path) -> Path:

@@ -16,6 +16,11 @@ and with *all* every one. _LAUNCHER_ is whatever starts your jobs, such as
 
 A figure is the median of five batches, each timed by its slowest rank.
 Operations between two ranks pair the first half of the job with the second.
+The result of every case is checked.
+
+After an operation's name, */* gives it a form, a kind of memory, a workload or
+*one-root*, and *=* gives it sizes, in place of the options'. With *one-root*,
+*--touch* does not move the root.
 
 # OPTIONS
 
@@ -28,6 +33,8 @@ Operations between two ranks pair the first half of the job with the second.
 # EXAMPLES
 
 	sinew-run -n 2 sinew-perf -s 8:64K send put allreduce
+
+	sinew-run -n 4 sinew-perf alltoallv/persistent/sparse=4K,1M
 
 	srun --mpi=pmix -N 2 -n 4 sinew-perf --validate
 

@@ -1,14 +1,11 @@
 /* sinew-info: what Sinew finds on this machine, and how it is set. */
-#include <sinew.h>
+#include "common/cli.h"
 
 #include <ctype.h>
-#include <err.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <sinew.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2, HELP_COLUMNS = 76 };
+enum { HELP_COLUMNS = 76 };
 
 static const char usage[] =
     "Usage: sinew-info [--config]\n"
@@ -68,7 +65,7 @@ int main(int argc, char **argv)
     else
         errx(EXIT_USAGE, "unknown option %s; see --help", argv[1]);
 
-    if (fflush(stdout) != 0) err(EXIT_FAILURE, "cannot write the output");
+    finish_output(EXIT_FAILURE);
     if (result != SINEW_OK) errx(EXIT_FAILURE, "%s", sinew_last_error());
     return EXIT_SUCCESS;
 }

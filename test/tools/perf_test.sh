@@ -69,6 +69,20 @@ test_times_streamed_collectives() {
     same "$(awk '/^[0-9]/ && $2 > 0' out | wc -l)" 3
 }
 
+test_an_operation_has_its_own_options() {
+    expect 0 sinew-run -n 3 sinew-perf -t 1 -s 64 -m latency,footprint --touch --offset 5 \
+        alltoallv/persistent/sparse/sinew=3,50 send/threaded scatter/threaded reduce/one-root=9
+    has out '# alltoallv, memory from sinew, persistent, workload sparse'
+    has out '# send, memory from malloc, threaded, 1 pair'
+    same "$(awk '/^[0-9]/ && $3 > 0 { print $1 }' out | xargs)" '3 50 64 64 8'
+}
+
+test_a_wrong_result_gets_no_figure() {
+    TEST_FAULT=flip expect 1 sinew-run -n 2 faulty-perf -t 1 bcast=8,1000
+    has err 'FAILED: bcast with 1000 bytes'
+    same "$(awk '/^[0-9]/ { print $1 }' out)" 8
+}
+
 test_shows_progress() {
     sinew-perf --time 20 --sizes 1:64K,1:64K,1:64K,1:64K bcast >out 2>err &
     eventually grep -qE '^sinew-perf: [0-9]+ of 68 done after' err
@@ -165,7 +179,8 @@ test_options() {
     expect 0 sinew-perf --version
     grep -qE '^sinew-perf \(Sinew\) [0-9.]+$' out
     local mistake
-    for mistake in --colour pigeon '-s 8:4' '-s 1.5K' '-m speed' '-w odd' '-t 0' send --tune; do
+    for mistake in --colour pigeon '-s 8:4' '-s 1.5K' '-m speed' '-w odd' '-t 0' send --tune \
+        barrier/odd bcast=big; do
         # shellcheck disable=SC2086
         expect 2 sinew-perf $mistake
         [ -s err ]

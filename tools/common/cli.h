@@ -1,11 +1,13 @@
 /* What the tools have in common. */
 #pragma once
 
+#include "common/status.h"
 #include "util/compiler.h"
 #include "util/text.h"
 
 #include <err.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,4 +42,20 @@ static inline bool read_whole_number(const char *text, long least, long most, lo
     if (end == text || *end || value < least || value > most) return false;
     *number = value;
     return true;
+}
+
+/* Reads `optarg`, or exits with `status`. */
+static inline long option_number(int status, const char *option, long least, long most)
+{
+    long number = 0;
+    if (read_whole_number(optarg, least, most, &number)) return number;
+    if (most == INT_MAX)
+        errx(status, "%s takes a whole number from %ld up, not \"%s\"", option, least, optarg);
+    errx(status, "%s takes %ld to %ld, not \"%s\"", option, least, most, optarg);
+}
+
+/* Exits with `status` if any of it was lost. */
+static inline void finish_output(int status)
+{
+    if (fflush(stdout) != 0 || ferror(stdout)) errx(status, "cannot write the output");
 }

@@ -90,20 +90,13 @@ static void read_variables(void)
     options.logs = number_in("GATHER_CXI_LOG", 0, 1, 0);
 }
 
-static long read_number(const char *option, long least, long most)
-{
-    long number = 0;
-    if (read_whole_number(optarg, least, most, &number)) return number;
-    errx(EXIT_USAGE, "%s takes %ld to %ld, not \"%s\"", option, least, most, optarg);
-}
-
 static _Noreturn void inform(int option)
 {
     if (option == 'h')
         fputs(usage, stdout);
     else
         printf("sinew-counters (Sinew) %s\n", sinew_version());
-    if (fflush(stdout) != 0) err(EXIT_USAGE, "cannot write the output");
+    finish_output(EXIT_LAUNCHER);
     exit(EXIT_SUCCESS);
 }
 
@@ -122,11 +115,12 @@ static void read_option(int option)
     if (option == PIN) options.pin = optarg;
     if (option == SYSFS) options.sysfs = optarg;
     if (option == MEET_IN) options.meeting_folder = optarg;
-    if (option == 'l') options.level = read_number("--level", LEVEL_QUIET, LEVEL_ALL);
-    if (option == 'i') options.interval_ms = read_number("--interval", 1, INT_MAX);
-    if (option == WAIT) options.wait_seconds = read_number("--wait", 1, INT_MAX);
+    if (option == 'l')
+        options.level = option_number(EXIT_LAUNCHER, "--level", LEVEL_QUIET, LEVEL_ALL);
+    if (option == 'i') options.interval_ms = option_number(EXIT_LAUNCHER, "--interval", 1, INT_MAX);
+    if (option == WAIT) options.wait_seconds = option_number(EXIT_LAUNCHER, "--wait", 1, INT_MAX);
     if (option == 'h' || option == SHOW_VERSION) inform(option);
-    if (option == '?') errx(EXIT_USAGE, "see --help");
+    if (option == '?') errx(EXIT_LAUNCHER, "see --help");
 }
 
 void options_read(int argc, char **argv)
@@ -135,7 +129,7 @@ void options_read(int argc, char **argv)
     int option = 0;
     while ((option = getopt_long(argc, argv, "+e:o:c:d:l:i:vh", long_options, NULL)) != -1)
         read_option(option);
-    if (optind == argc) errx(EXIT_USAGE, "there is no command to run; see --help");
+    if (optind == argc) errx(EXIT_LAUNCHER, "there is no command to run; see --help");
     options.command = argv + optind;
     if (options.has_series && options.format == FORMAT_TABLE) options.format = FORMAT_JSON;
     if (options.counters && strcmp(options.counters, "all") == 0) options.counters = NULL;

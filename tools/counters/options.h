@@ -3,9 +3,6 @@
 
 #include <stdbool.h>
 
-/* As a shell, env and timeout use them. */
-enum { EXIT_USAGE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
 enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV, FORMAT_CHROME };
 
 enum level {

@@ -10,6 +10,9 @@
 #define LARGEST_SIZE (4 * MIB)
 #define LARGEST_BUFFER (16 * MIB) /* where it has a block for each rank */
 
+/* Barriers in which the ranks' waiting adapts to the machine, or the first case would pay. */
+enum { WARM_UPS = 128 };
+
 static void choose_sizes(struct series *series)
 {
     size_t largest = series->operation->is_per_rank ? LARGEST_BUFFER / ranks : LARGEST_SIZE;
@@ -103,6 +106,7 @@ int benchmark(void)
     if (options.json) reporter = &json_reporter;
 #endif
     size_t done = 0, total = prepare_series();
+    for (int i = 0; i < WARM_UPS; i++) check(sinew_barrier(world, NULL));
     if (rank == 0) reporter->begin();
     for (size_t i = 0; i < options.series_count; i++) {
         const struct series *series = &options.series[i];

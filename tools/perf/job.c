@@ -103,7 +103,7 @@ void job_leave(void)
     check(sinew_finalize(world));
     alarm(0);
     free(host_of);
-    if (fflush(stdout) != 0 || ferror(stdout)) errx(EXIT_FAILURE, "cannot write the output");
+    finish_output(EXIT_FAILURE);
 }
 
 double largest_of_ranks(double value)

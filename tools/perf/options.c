@@ -2,8 +2,6 @@
 
 #include "perf/operation.h"
 
-#include <limits.h>
-
 #define MAX_SIZE (MIB * MIB)
 
 static const char usage[] =
@@ -84,13 +82,6 @@ static int choose(const char *what, const char *text, const char *const *names, 
     int index = find(text, names, count);
     if (index < 0) errx(EXIT_USAGE, "\"%s\" is not a %s; see --help", text, what);
     return index;
-}
-
-static long read_number(const char *option, const char *text, long least)
-{
-    long number = 0;
-    if (read_whole_number(text, least, INT_MAX, &number)) return number;
-    errx(EXIT_USAGE, "%s takes a whole number from %ld, not \"%s\"", option, least, text);
 }
 
 static size_t read_size(const char *text)
@@ -174,7 +165,7 @@ static _Noreturn void inform(int option)
     if (option == 'h') fputs(usage, stdout);
     if (option == SHOW_VERSION) printf("sinew-perf (Sinew) %s\n", sinew_version());
     for (size_t i = 0; option == LIST && operation_at(i); i++) list_operation(operation_at(i));
-    if (fflush(stdout) != 0) err(EXIT_FAILURE, "cannot write the output");
+    finish_output(EXIT_FAILURE);
     exit(EXIT_SUCCESS);
 }
 
@@ -209,7 +200,7 @@ static void read_flags(int argc, char **argv, struct series *defaults)
             options.matrix = optarg;
             break;
         case SEED:
-            options.seed = read_number("--seed", optarg, 0);
+            options.seed = option_number(EXIT_USAGE, "--seed", 0, INT_MAX);
             break;
         case FORM:
             defaults->form = choose("form", optarg, form_names, FORMS);
@@ -218,16 +209,16 @@ static void read_flags(int argc, char **argv, struct series *defaults)
             defaults->memory = choose("kind of memory", optarg, memory_names, MEMORIES);
             break;
         case OFFSET:
-            options.offset = read_number("--offset", optarg, 0);
+            options.offset = option_number(EXIT_USAGE, "--offset", 0, INT_MAX);
             break;
         case TOUCH:
             options.touch = true;
             break;
         case 't':
-            options.batch_ms = read_number("--time", optarg, 1);
+            options.batch_ms = option_number(EXIT_USAGE, "--time", 1, INT_MAX);
             break;
         case TIMEOUT:
-            options.timeout_seconds = read_number("--timeout", optarg, 0);
+            options.timeout_seconds = option_number(EXIT_USAGE, "--timeout", 0, INT_MAX);
             break;
         case JSON:
             options.json = true;

@@ -1,6 +1,6 @@
-#include "binding.h"
+#include "run/binding.h"
 
-#include "must.h"
+#include "run/must.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-#include "descendants.h"
+#include "run/descendants.h"
 
-#include "must.h"
+#include "run/must.h"
 
 #include <dirent.h>
 #include <signal.h>

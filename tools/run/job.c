@@ -1,9 +1,9 @@
-#include "job.h"
+#include "run/job.h"
 
-#include "binding.h"
-#include "descendants.h"
-#include "must.h"
-#include "pmi_server.h"
+#include "run/binding.h"
+#include "run/descendants.h"
+#include "run/must.h"
+#include "run/pmi_server.h"
 #include "util/clock.h"
 #include "util/compiler.h"
 

@@ -3,11 +3,11 @@
  * It is two processes. This one, which the user sees, relays output and signals. Its child, the
  * supervisor, is the ranks' parent. So a slow reader of the output never holds up the supervisor,
  * and if either process is killed, the other is there to end the job. */
-#include "boot/pmi_wire.h"
-#include "descendants.h"
-#include "job.h"
-#include "must.h"
-#include "output.h"
+#include "common/cli.h"
+#include "run/descendants.h"
+#include "run/job.h"
+#include "run/must.h"
+#include "run/output.h"
 #include "util/compiler.h"
 
 #include <errno.h>
@@ -45,7 +45,8 @@ static const char usage[] =
 
 static _Noreturn void print_and_exit(const char *text)
 {
-    if (fputs(text, stdout) < 0 || fflush(stdout) != 0) err(EXIT_LAUNCHER, "cannot write");
+    fputs(text, stdout);
+    finish_output(EXIT_LAUNCHER);
     exit(EXIT_SUCCESS);
 }
 
@@ -64,8 +65,7 @@ static void parse_arguments(int argc, char **argv, struct job *job)
     for (int option; (option = getopt_long(argc, argv, "+n:h", options, NULL)) != -1;)
         switch (option) {
         case 'n':
-            if (!pmi_number(optarg, &job->size) || job->size == 0)
-                errx(EXIT_LAUNCHER, "-n takes a number of ranks from 1 up, not \"%s\"", optarg);
+            job->size = (int)option_number(EXIT_LAUNCHER, "-n, the number of ranks,", 1, INT_MAX);
             break;
         case 'b':
             job->bind = strcmp(optarg, "core") == 0;
@@ -73,9 +73,7 @@ static void parse_arguments(int argc, char **argv, struct job *job)
                 errx(EXIT_LAUNCHER, "--bind takes core or none, not \"%s\"", optarg);
             break;
         case 'g':
-            if (!pmi_number(optarg, &job->grace_seconds) || job->grace_seconds > MAX_GRACE_SECONDS)
-                errx(EXIT_LAUNCHER, "--grace takes whole seconds up to %d, not \"%s\"",
-                     MAX_GRACE_SECONDS, optarg);
+            job->grace_seconds = (int)option_number(EXIT_LAUNCHER, "--grace", 0, MAX_GRACE_SECONDS);
             break;
         case 'k':
             job->keeps_going = true;

@@ -2,10 +2,9 @@
  * the job. */
 #pragma once
 
-#include <err.h>
+#include "common/status.h"
 
-/* As a shell, env and timeout use them. */
-enum { EXIT_LAUNCHER = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+#include <err.h>
 
 static inline int must(int result, const char *action)
 {

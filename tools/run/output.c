@@ -1,6 +1,6 @@
-#include "output.h"
+#include "run/output.h"
 
-#include "must.h"
+#include "run/must.h"
 #include "util/compiler.h"
 
 #include <errno.h>

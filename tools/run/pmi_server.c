@@ -1,7 +1,7 @@
-#include "pmi_server.h"
+#include "run/pmi_server.h"
 
 #include "boot/pmi_wire.h"
-#include "must.h"
+#include "run/must.h"
 #include "util/compiler.h"
 
 #include <search.h>
