@@ -73,7 +73,8 @@ static void parse_arguments(int argc, char **argv, struct job *job)
                 errx(EXIT_LAUNCHER, "--bind takes core or none, not \"%s\"", optarg);
             break;
         case 'g':
-            job->grace_seconds = (int)option_number(EXIT_LAUNCHER, "--grace", 0, MAX_GRACE_SECONDS);
+            job->grace_seconds = (int)option_number(EXIT_LAUNCHER, "--grace, in whole seconds,", 0,
+                                                    MAX_GRACE_SECONDS);
             break;
         case 'k':
             job->keeps_going = true;
