@@ -52,7 +52,8 @@ struct idleness {
     unsigned spells;
     unsigned yields;
     long switches;
-    atomic_int sleepers; /* these two change only under the lock */
+    atomic_int yielders; /* these three change only under the lock */
+    atomic_int sleepers;
     atomic_int dormant;  /* who has armed the transports, and left */
     bool roused;
     int alarm; /* an eventfd that ends the sleepers' sleep */

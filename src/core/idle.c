@@ -36,11 +36,20 @@ static void survey_core(struct idleness *idleness)
     idleness->switches = usage.ru_nivcsw;
 }
 
+/* Relaxed: the lock orders the writers, and to the service thread it is only a hint. */
+static void count_yielders(struct idleness *idleness, int more)
+{
+    int count = atomic_load_explicit(&idleness->yielders, memory_order_relaxed);
+    atomic_store_explicit(&idleness->yielders, count + more, memory_order_relaxed);
+}
+
 void idle_yield(struct idleness *idleness, struct lock *lock)
 {
+    count_yielders(idleness, 1);
     lock_release(lock);
     sched_yield();
     lock_acquire(lock);
+    count_yielders(idleness, -1);
     survey_core(idleness);
 }
 

@@ -135,7 +135,11 @@ static void *run(void *subject)
     struct service *service = subject;
     for (struct rest rest = stand_by(service); !service->stopping;) {
         bool roused = take_rest(service, &rest);
-        if (has_taken_turns(service) || roused || (is_needed(service) && !visit(service, &rest)))
+        bool is_present = has_taken_turns(service) || roused;
+        /* On a crowded core one yield outlasts any pause, and standing in would only prolong it. */
+        if (atomic_load_explicit(&service->context->idleness.yielders, memory_order_relaxed))
+            rest = unwatched_rest(LONGEST_PAUSE);
+        else if (is_present || (is_needed(service) && !visit(service, &rest)))
             rest = stand_by(service);
         if (!service->holds) rest = unwatched_rest(service->guards ? GUARD_PAUSE : NEVER);
     }

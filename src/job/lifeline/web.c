@@ -18,6 +18,9 @@
 #define PATIENCE_OF_LOWER (100 * MILLISECOND)
 #define PATIENCE_OF_HIGHER (400 * MILLISECOND)
 
+/* A rank that cannot reach several hosts is the likelier culprit, so it lets those speak first. */
+#define PATIENCE_OF_ISOLATED (900 * MILLISECOND)
+
 /* Long enough to hear that a rank which cannot be reached has died. */
 #define TIME_BEFORE_WARNING SECOND
 #define RETRY_PAUSE (100 * MILLISECOND)
@@ -86,18 +89,36 @@ void web_suspect(struct web *web, int rank)
     eventfd_write(web->alarm, 1);
 }
 
+static bool is_suspect(const struct web *web, int rank)
+{
+    return lives(web, rank) && atomic_load(&web->contacts[rank].is_suspected);
+}
+
+static bool suspects_several_hosts(const struct web *web)
+{
+    int own = web->host_of[web->self], first = own;
+    for (int rank = 0; rank < web->size; rank++) {
+        if (!is_suspect(web, rank) || web->host_of[rank] == own) continue;
+        if (first != own && web->host_of[rank] != first) return true;
+        first = web->host_of[rank];
+    }
+    return false;
+}
+
 static void review_suspects(struct web *web, int64_t now)
 {
+    bool is_isolated = suspects_several_hosts(web);
     web->next_accusation = NEVER;
     for (int rank = 0; rank < web->size; rank++) {
         struct contact *contact = &web->contacts[rank];
-        if (!lives(web, rank) || !atomic_load(&contact->is_suspected)) continue;
-        if (!contact->accusation)
-            contact->accusation = now + (web->self < rank ? PATIENCE_OF_LOWER : PATIENCE_OF_HIGHER);
-        if (now >= contact->accusation)
+        if (!is_suspect(web, rank)) continue;
+        if (!contact->suspected_since) contact->suspected_since = now;
+        int64_t patience = web->self < rank ? PATIENCE_OF_LOWER : PATIENCE_OF_HIGHER;
+        int64_t due = contact->suspected_since + (is_isolated ? PATIENCE_OF_ISOLATED : patience);
+        if (now >= due)
             learn(web, (struct note){NOTE_CUT, rank, web->self});
-        else if (contact->accusation < web->next_accusation)
-            web->next_accusation = contact->accusation;
+        else if (due < web->next_accusation)
+            web->next_accusation = due;
     }
 }
 

@@ -17,7 +17,7 @@ struct contact {
     bool is_called_first;
     uint8_t tried; /* of its addresses */
     int64_t next_try;
-    int64_t accusation; /* unless 0, when it is declared lost */
+    int64_t suspected_since; /* 0 until the web has taken that up */
 };
 
 struct web {
