@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FIRST_STATUS = 64, LIFE_SECONDS = 60 };
+enum { FIRST_STATUS = 64, LIFE_SECONDS = 60, TAG_OF_REPORT = 77 };
 
 static void ignore(const sinew_transport_info *info, void *user)
 {
@@ -40,10 +40,17 @@ int live(int (*life)(void))
     return result;
 }
 
+void report_to(int victim)
+{
+    int result = sinew_send(world, victim, TAG_OF_REPORT, NULL, 0, NULL);
+    if (result != SINEW_ERR_PEER) EXPECT_OK(result);
+    for (int from = 0; rank == victim && from < ranks; from++)
+        EXPECT_OK(sinew_recv(world, from, TAG_OF_REPORT, NULL, 0, NULL, NULL));
+}
+
 void kill_rank(int victim)
 {
-    /* The others have entered the barrier, which they can finish without it. */
-    EXPECT_OK(sinew_barrier(world, NULL));
+    report_to(victim);
     if (rank == victim) raise(SIGKILL);
 }
 

@@ -24,7 +24,9 @@ int live(int (*life)(void));
     }                                                                                              \
     static void life_##name(void)
 
-/* All ranks call it. `victim` dies once they all have. */
+/* All ranks call these. `victim` returns, or dies, once they all have. Unlike a barrier, it leaves
+ * nothing under way that the death could fail. */
+void report_to(int victim);
 void kill_rank(int victim);
 
 /* A way round Sinew, by which a rank stays out of it until another lets it go on. All ranks call

@@ -36,7 +36,7 @@ ON_LIVES(tells_those_that_never_talked_to_the_dead, 1 << 3)
 
 ON_LIVES(ends_a_sparse_exchange_that_was_under_way, 1 << 4)
 {
-    EXPECT_OK(sinew_barrier(world, NULL));
+    report_to(4);
     if (rank == 4) usleep(20000), raise(SIGKILL);
     sinew_inbox inbox = {0};
     size_t bytes = MIB;
@@ -85,6 +85,7 @@ ON_LIVES(fails_what_reaches_into_the_window_of_the_dead, 1 << 2)
     EXPECT_OK(sinew_window_alloc(world, sizeof word, &(void *){NULL}, &window));
     kill_rank(2);
     EXPECT_LOSS(sinew_recv(world, 2, 0, NULL, 0, NULL, NULL), 2);
+    sinew_progress(world, 0); /* the receive may have failed ahead of the turn that acts on it */
     EXPECT_LOSS(sinew_get(window, 2, 0, &word, sizeof word, NULL), 2);
     EXPECT_LOSS(sinew_atomic(window, 2, 0, SINEW_INT64, SINEW_SUM, &word, &word, NULL), 2);
     EXPECT_LOSS(sinew_window_free(window), 2);
@@ -106,6 +107,7 @@ ON_LIVES(serves_others_after_a_sender_dies_midway, 1 << 1)
     if (rank > 2) return;
     char *data = pattern_new(rank ? BYTES : 2 * BYTES, rank);
     sinew_request *requests[2];
+    int results[2] = {0};
     if (rank > 0) {
         EXPECT_OK(sinew_send(world, 0, 0, data, BYTES, &requests[0]));
         EXPECT_OK(sinew_recv(world, 0, 0, NULL, 0, NULL, NULL));
@@ -115,10 +117,11 @@ ON_LIVES(serves_others_after_a_sender_dies_midway, 1 << 1)
     for (int i = 0; rank == 0 && i < 2; i++) {
         EXPECT_OK(sinew_probe(world, i + 1, 0, NULL, SINEW_FOREVER));
         EXPECT_OK(sinew_send(world, i + 1, 0, NULL, 0, NULL));
-        EXPECT_OK(sinew_recv(world, i + 1, 0, data + (size_t)i * BYTES, BYTES, NULL, &requests[i]));
+        results[i] = sinew_recv(world, i + 1, 0, data + (size_t)i * BYTES, BYTES, NULL, &requests[i]);
     }
     if (rank == 0) {
-        int result = sinew_wait(&requests[0], SINEW_FOREVER);
+        EXPECT_OK(results[1]);
+        int result = results[0] ?: sinew_wait(&requests[0], SINEW_FOREVER);
         if (result == SINEW_OK) EXPECT_PATTERN(data, BYTES, 1);
         if (result != SINEW_OK) EXPECT_LOSS(result, 1);
         EXPECT_OK(sinew_wait(&requests[1], SINEW_FOREVER));
