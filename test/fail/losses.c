@@ -117,7 +117,8 @@ ON_LIVES(serves_others_after_a_sender_dies_midway, 1 << 1)
     for (int i = 0; rank == 0 && i < 2; i++) {
         EXPECT_OK(sinew_probe(world, i + 1, 0, NULL, SINEW_FOREVER));
         EXPECT_OK(sinew_send(world, i + 1, 0, NULL, 0, NULL));
-        results[i] = sinew_recv(world, i + 1, 0, data + (size_t)i * BYTES, BYTES, NULL, &requests[i]);
+        results[i] =
+            sinew_recv(world, i + 1, 0, data + (size_t)i * BYTES, BYTES, NULL, &requests[i]);
     }
     if (rank == 0) {
         EXPECT_OK(results[1]);
