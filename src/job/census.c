@@ -194,8 +194,15 @@ static void mark_the_absent(struct census *census)
         if (is_absent(census, rank)) marks_add(census->own->marks, rank);
 }
 
-/* A verdict from a rank that is absent by now may be one that its successor never saw. Of two
- * living ranks that have lost each other, the first to report stays. */
+/* A verdict from a rank that is lost by now may be one that its successor never saw. One that went
+ * on to finalize had sent it to all. */
+static bool is_binding(const struct census *census, const struct letter *verdict)
+{
+    if (census->comm->context->state != PEER_OPEN) return !is_absent(census, verdict->rank);
+    return verdict->peer->state != PEER_LOST;
+}
+
+/* Of two living ranks that have lost each other, the first to report stays. */
 static void read_letter(struct census *census, const struct letter *letter)
 {
     const sinew_comm *comm = census->comm;
@@ -203,7 +210,7 @@ static void read_letter(struct census *census, const struct letter *letter)
     if (letter->kind == ASK || letter->bytes != census->own->bytes ||
         !comm_has_rank(comm, letter->rank) || comm_member(comm, letter->rank) != letter->peer->id)
         return;
-    if (letter->kind == VERDICT && !is_absent(census, letter->rank)) {
+    if (letter->kind == VERDICT && is_binding(census, letter)) {
         memcpy(marks, letter->marks, letter->bytes);
         census->is_decided = true;
     } else if (letter->kind == REPORT && !marks_have(marks, letter->rank) &&

@@ -100,6 +100,14 @@ ON_LIVES(shrinks_while_its_leaders_die, 1 << 0 | 1 << 1 | 1 << 5)
     EXPECT_OK(sinew_comm_free(shrink_without(rest, 1 << 0 | 1 << 1 | 1 << 5)));
 }
 
+ON_LIVES(gives_the_same_members_though_some_finalize_at_once, 1 << 0)
+{
+    kill_rank(0);
+    sinew_comm *rest = NULL;
+    EXPECT_OK(sinew_comm_shrink(world, &rest));
+    EXPECT_EQUAL(sinew_size(rest), ranks - 1);
+}
+
 /* Rank 0 serves both, and rank 1 dies in the middle of its transfer. */
 ON_LIVES(serves_others_after_a_sender_dies_midway, 1 << 1)
 {
