@@ -66,8 +66,7 @@ static inline void spell_out(struct alltoall *alltoall, size_t *room, bool keep)
         blocks_spell_out(&alltoall->receive, size, room + 2L * size, keep);
 }
 
-static __attribute__((noinline)) int post_on_heap(const struct alltoall *model,
-                                                  sinew_request **request)
+static NOINLINE int post_on_heap(const struct alltoall *model, sinew_request **request)
 {
     const sinew_comm *comm = model->collective.comm;
     size_t arrays = model->runs ? 0 : 4L * comm->size;

@@ -83,7 +83,7 @@ static bool relay(struct alltoall *alltoall)
     return finish_direct_blocks(alltoall);
 }
 
-static __attribute__((noinline)) bool begin_relaying(struct alltoall *alltoall)
+static NOINLINE bool begin_relaying(struct alltoall *alltoall)
 {
     const sinew_comm *comm = alltoall->collective.comm;
     const struct workspace *workspace = workspace_of(comm);

@@ -127,8 +127,7 @@ static void wake(const struct board *board, const struct lane *lane)
     if (lane->peer->state == PEER_OPEN) board->shm->ops->wake(lane->peer->link);
 }
 
-static __attribute__((noinline)) void begin_further_turn(struct host_exchange *exchange,
-                                                         struct lane *lane)
+static NOINLINE void begin_further_turn(struct host_exchange *exchange, struct lane *lane)
 {
     lane_write(lane, signature_of(exchange->collective));
     wake(board_of(exchange), lane);
