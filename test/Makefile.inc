@@ -3,12 +3,10 @@ TEST_FLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) -I$(srcdir)/test
 AM_TESTS_ENVIRONMENT = export SINEW_MODULE_DIR='$(abs_builddir)/.libs' \
     BUILD_DIR='$(abs_builddir)' SOURCE_DIR='$(abs_srcdir)' \
     CC='$(CC)' CFLAGS='$(CFLAGS)' LDFLAGS='$(LDFLAGS)' \
-    LSAN_OPTIONS='$(KNOWN_LEAKS)':"$$LSAN_OPTIONS";
+    LSAN_OPTIONS='$(LEAK_TRACES)':"$$LSAN_OPTIONS";
 
-# Only the slow unwinder sees through libfabric, to the call that a suppression names.
-KNOWN_LEAKS = suppressions=$(abs_srcdir)/test/support/leaks.supp print_suppressions=0 \
-    fast_unwind_on_malloc=0 malloc_context_size=8
-EXTRA_DIST += test/support/leaks.supp
+# Only the slow unwinder sees through libfabric, to the call of ours that leaked.
+LEAK_TRACES = fast_unwind_on_malloc=0 malloc_context_size=8
 
 # For tests of the library's parts: modules report their errors to the copy in the program.
 INTERNAL_TEST_LIBS = libinternal.la $(CHECK_LIBS) -ldl

@@ -37,8 +37,7 @@ struct header {
     uint64_t value;
 };
 
-/* Called once nothing can touch the operation's buffers. On failure, sinew_last_error() says why.
- */
+/* Called once nothing can touch the operation's buffers. sinew_last_error() explains a failure. */
 struct completion {
     void (*done)(struct completion *completion, int result);
 };
@@ -244,7 +243,7 @@ struct transport {
     /* The owner's, while it keeps no watch on `unsent`. `send` then takes the trouble to learn
      * whether the packet has left, and calls this if not. */
     void (*on_unsent)(void *owner);
-    char *segment;           /* with `share`: the start of this process's segment */
+    char *segment; /* with `share`: the start of this process's segment */
     size_t segment_bytes;
     const char *device; /* the system's name for its adapter; may be NULL */
     size_t address_bytes;

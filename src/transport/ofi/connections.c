@@ -337,7 +337,8 @@ static int open_queues(struct fabric *fabric)
     return SINEW_OK;
 }
 
-/* An event keeps the descriptor readable, so it can wait until a sleep has been in vain. */
+/* Looking takes system calls. An event keeps the descriptor readable and so ends the next sleep at
+ * once, which is why it is enough to look after a sleep that brought no completion. */
 static bool has_events(struct fabric *fabric)
 {
     bool was_in_vain = !fabric->has_finished_any;

@@ -2,6 +2,7 @@
 
 #include "transport/ofi/frame.h"
 #include "transport/ofi/region.h"
+#include "util/hash.h"
 
 #include <rdma/fi_tagged.h>
 
@@ -18,7 +19,7 @@ bool direct_is_possible(const struct fi_info *info)
  * in the secret keeps strangers out. */
 static uint64_t tag_of(const struct fabric *fabric, peer_id sender, uint64_t match)
 {
-    return match ^ scramble(fabric->secret + sender) >> (64 - TAG_BITS);
+    return match ^ hash_add(fabric->secret, sender) >> (64 - TAG_BITS);
 }
 
 int direct_send(struct link *base, const struct transfer *transfer)

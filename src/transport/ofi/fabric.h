@@ -68,7 +68,7 @@ struct fabric {
     size_t slots[DIRECTIONS]; /* how many more operations each queue may be given */
     bool refused;    /* libfabric turned something away, and no event will say when to retry */
     bool is_drained; /* no completion was there, and no call since can have made one */
-    bool has_finished_any; /* operation, since the last `arm` */
+    bool has_finished_any; /* an operation has finished since the last `arm` */
 
     struct list links;
     struct list batching; /* links with an open frame */
@@ -115,11 +115,3 @@ static inline int checked(const char *call, ssize_t status)
     } while (0)
 
 #define CLOSE(object) ((object) ? (void)fi_close(&(object)->fid) : (void)0)
-
-/* A bijection whose results look unrelated. */
-static inline uint64_t scramble(uint64_t value)
-{
-    value = (value ^ value >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    value = (value ^ value >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    return value ^ value >> 32;
-}

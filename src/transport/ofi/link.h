@@ -55,8 +55,7 @@ void link_unreference(struct fabric_link *link);
 /* Describes why an operation on the link failed, and returns the code for that. */
 COLD int link_failure(const struct fabric_link *link, int error);
 
-/* A link takes at most half of the slots that the others have left, so a slow peer stops no other.
- */
+/* A link takes at most half of the slots that the others leave, so a slow peer stops no other. */
 static inline bool link_has_slot(const struct fabric_link *link, enum direction direction)
 {
     return link->in_flight[direction] < link->fabric->slots[direction];

@@ -1,5 +1,7 @@
 #include "transport/ofi/region.h"
 
+#include "util/hash.h"
+
 #include <stdlib.h>
 
 enum { KEY_ATTEMPTS = 8 };
@@ -19,7 +21,7 @@ static uint64_t fresh_key(struct fabric *fabric)
 {
     size_t bytes = fabric->info->domain_attr->mr_key_size;
     size_t bits = 8 * (bytes && bytes < sizeof(uint64_t) ? bytes : sizeof(uint64_t)) - 1;
-    return scramble(fabric->next_key++) >> (64 - bits);
+    return hash_add(0, fabric->next_key++) >> (64 - bits);
 }
 
 static int activate(struct fabric *fabric, struct fabric_region *self, unsigned access)
