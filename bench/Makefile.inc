@@ -1,6 +1,8 @@
-noinst_PROGRAMS += bench/floor bench/rma bench/rma_cache bench/yardstick
+noinst_PROGRAMS += bench/floor bench/message_floor bench/rma bench/rma_cache bench/yardstick
 EXTRA_DIST += bench/peers.py bench/race bench/rma-figures bench/sweep bench/sweep_plan.py
 
+bench_message_floor_LDADD = libinternal.la -ldl
+bench_message_floor_LDFLAGS = -no-install
 bench_rma_LDADD = libsinew.la
 bench_rma_LDFLAGS = -no-install
 bench_rma_cache_LDADD = libinternal.la -ldl
