@@ -3,6 +3,9 @@
  * The ranks vote, in a small allreduce, on the next chunk's length, on how many such chunks all are
  * ready for, and on whether any has failed. So they find a stream's end together, and none starts a
  * chunk that another cannot. Only the last is short, so a reduction's bits never depend on timing.
+ *
+ * An opening vote compares the ranks' arguments. If all are ready for the whole of a call that is a
+ * single chunk, it stands for that chunk's vote too.
  */
 #include "coll/hold.h"
 #include "core/stall.h"
@@ -14,6 +17,8 @@ struct ballot {
     uint64_t value;
     uint64_t complement;
     uint64_t limit_complement; /* first on the units in a chunk, and later on the chunks */
+    uint64_t whole; /* in the opening vote: the count, if that is one chunk and is ready; else 0 */
+    uint64_t whole_complement;
 };
 
 /* After a failure, a rank still goes through the chunks that were agreed. */
@@ -39,11 +44,16 @@ struct feeder {
     max_align_t extra[];
 };
 
-static void post_vote(struct feeder *feeder, uint64_t value, bool abstains, size_t limit)
+static void post_vote(struct feeder *feeder, uint64_t value, bool abstains, size_t limit,
+                      size_t whole)
 {
     int code = feeder->fault.code;
     feeder->ballot = (struct ballot){code ? (uint64_t)-code << 32 | feeder->comm->rank : 0,
-                                     abstains ? 0 : value, abstains ? 0 : ~value, ~limit};
+                                     abstains ? 0 : value,
+                                     abstains ? 0 : ~value,
+                                     ~limit,
+                                     whole,
+                                     ~whole};
     hold_begin_posting(feeder->streams->context);
     int result = sinew_allreduce(feeder->comm, SINEW_IN_PLACE, &feeder->ballot,
                                  sizeof feeder->ballot / sizeof(uint64_t), SINEW_UINT64, SINEW_MAX,
@@ -154,7 +164,7 @@ static bool prepare(struct feeder *feeder)
     feeder->phase = VOTING;
     if (feeder->comm)
         post_vote(feeder, units, !series->in_unit && series->call.count == SINEW_UNTIL_END,
-                  chunks_ready(feeder));
+                  chunks_ready(feeder), 0);
     else
         post_chunk(feeder, feeder->fault.code == SINEW_OK ? units : 0);
     return true;
@@ -181,10 +191,19 @@ static void follow_vote(struct feeder *feeder)
     } else if (feeder->phase == OPENING) {
         feeder->series.chunk = limit;
         feeder->phase = PREPARING;
+        size_t whole = feeder->ballot.whole;
+        if (whole && whole == ~feeder->ballot.whole_complement) post_chunk(feeder, whole);
     } else {
         feeder->agreed = min_size(limit, CHUNKS_PER_VOTE) - 1;
         post_chunk(feeder, feeder->ballot.value);
     }
+}
+
+static size_t whole_if_ready(const struct feeder *feeder)
+{
+    size_t units = feeder->series.call.count;
+    bool is_ready = units <= feeder->series.chunk && check_ends(feeder, &units) == SINEW_OK;
+    return is_ready ? units : 0;
 }
 
 /* With nothing posted. A chunk's failure may be this rank's alone, so it goes into another vote. */
@@ -193,7 +212,8 @@ static bool advance(struct feeder *feeder)
     if (feeder->phase == QUEUED) {
         if (!hold_is_first(&feeder->hold)) return false;
         feeder->phase = OPENING;
-        post_vote(feeder, feeder->series.digest, false, feeder->series.chunk);
+        post_vote(feeder, feeder->series.digest, false, feeder->series.chunk,
+                  whole_if_ready(feeder));
     } else if (feeder->phase == PREPARING) {
         return prepare(feeder);
     } else if (feeder->phase == MOVING) {
