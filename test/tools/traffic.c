@@ -38,17 +38,18 @@ static void exchange_messages(int peer, bool is_on)
     EXPECT(counts.packets >= counts.messages);
 }
 
-static void access_a_window(bool is_on)
+/* Rank 2 is reached in packets, and rank 1 by loads and stores. */
+static void access_a_window(int target, bool is_on)
 {
     sinew_window *window = NULL;
-    OK(sinew_window_create(world, buffer, PUT, &window));
+    OK(sinew_window_alloc(world, PUT, &(void *){NULL}, &window));
     if (rank == 0) {
-        OK(sinew_put(window, 2, 0, buffer, PUT, NULL));
-        OK(sinew_get(window, 2, 0, buffer + PUT, GOT, NULL));
-        OK(sinew_atomic(window, 2, 0, SINEW_UINT64, SINEW_SUM, &(uint64_t){1}, NULL, NULL));
-        sinew_traffic network = with(SINEW_NETWORK_RANKS);
-        EXPECT(network.bytes_put == (is_on ? PUT : 0) && network.bytes_got == (is_on ? GOT : 0));
-        EXPECT(network.atomics == is_on && with(SINEW_HOST_RANKS).atomics == 0);
+        OK(sinew_put(window, target, 0, buffer, PUT, NULL));
+        OK(sinew_get(window, target, 0, buffer + PUT, GOT, NULL));
+        OK(sinew_atomic(window, target, 0, SINEW_UINT64, SINEW_SUM, &(uint64_t){1}, NULL, NULL));
+        sinew_traffic all = with(target == 1 ? SINEW_HOST_RANKS : SINEW_NETWORK_RANKS);
+        EXPECT(all.bytes_put == (is_on ? PUT : 0) && all.bytes_got == (is_on ? GOT : 0));
+        EXPECT(all.atomics == is_on);
     }
     OK(sinew_window_free(window));
 }
@@ -75,7 +76,7 @@ int main(int argc, char **argv)
         if (rank == 0) OK(sinew_send(world, peer, 9, NULL, 0, NULL));
         if (rank == peer) OK(sinew_recv(world, 0, 9, NULL, 0, NULL, NULL));
     }
-    access_a_window(is_on);
+    for (int peer = 1; peer <= 2; peer++) access_a_window(peer, is_on);
 
     sinew_comm *host = NULL;
     OK(sinew_comm_split(world, rank / 2, 0, &host));

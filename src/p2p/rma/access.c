@@ -57,6 +57,14 @@ static int start(sinew_window *window, int rank, struct order *order, sinew_requ
     return result;
 }
 
+static COLD void count_mapped(const sinew_window *window, int rank, enum verb verb, size_t bytes)
+{
+    struct context *context = window->comm->context;
+    context_enter(context);
+    operation_count(context, window->targets[rank].peer, verb, bytes);
+    context_leave(context);
+}
+
 /* The two may overlap, since a rank may name its own window as the local buffer too. */
 static __attribute__((noinline)) void copy_much(void *to, const void *from, size_t bytes)
 {
@@ -109,6 +117,8 @@ static int move(sinew_window *window, int rank, enum verb verb, struct pattern p
                               .tag = tag ? *tag : 0};
         return start(window, rank, &order, request);
     }
+    if (unlikely(!window->unobserved_size))
+        count_mapped(window, rank, verb, pattern_bytes(&pattern));
     return tag ? sinew_send(window->comm, rank, *tag, NULL, 0, request) : SINEW_OK;
 }
 
@@ -117,7 +127,7 @@ static int move(sinew_window *window, int rank, enum verb verb, struct pattern p
 static ALWAYS_INLINE char *mapped_at(const sinew_window *window, int rank, size_t offset,
                                      size_t bytes)
 {
-    if (unlikely(!window || (unsigned)rank >= (unsigned)window->size)) return NULL;
+    if (unlikely(!window || (unsigned)rank >= (unsigned)window->unobserved_size)) return NULL;
     const struct target *target = &window->targets[rank];
     return likely(span_fits(offset, bytes, target->bytes)) ? memory_of(target) : NULL;
 }
@@ -274,6 +284,7 @@ static ALWAYS_INLINE int change_word(sinew_window *window, int rank, size_t offs
     if (unlikely(!mapped || window->nic_widths & width))
         return change_slowly(window, rank, (sinew_piece){previous, offset, width}, change, request);
     word_write(previous, atomic_apply(mapped + offset, &change), width);
+    if (unlikely(!window->unobserved_size)) count_mapped(window, rank, VERB_ATOMIC, width);
     return was_read_in_time(target) ? SINEW_OK : fail_vacated(window, rank);
 }
 

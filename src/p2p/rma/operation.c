@@ -249,6 +249,14 @@ static bool keep_pieces(struct operation *operation)
     return operation->owns_pieces = copy != NULL;
 }
 
+void operation_count(struct context *context, peer_id id, enum verb verb, size_t bytes)
+{
+    struct peer *peer = context->peers[id];
+    if (peer && verb == VERB_PUT) peer->traffic.bytes_put += bytes;
+    if (peer && verb == VERB_GET) peer->traffic.bytes_got += bytes;
+    if (peer && verb == VERB_ATOMIC) peer->traffic.atomics++;
+}
+
 static COLD void observe(struct operation *operation, peer_id id, bool blocks)
 {
     static const char *const names[] = {[VERB_PUT] = "sinew_put",
@@ -257,13 +265,8 @@ static COLD void observe(struct operation *operation, peer_id id, bool blocks)
                                         [VERB_FLUSH] = "sinew_flush"};
     struct context *context = operation->request.context;
     const struct order *order = &operation->order;
-    size_t bytes = 0;
-    for (size_t i = 0; i < order->pattern.count; i++)
-        bytes += pattern_piece(&order->pattern, i).bytes;
-    struct peer *peer = context->peers[id];
-    if (peer && order->verb == VERB_PUT) peer->traffic.bytes_put += bytes;
-    if (peer && order->verb == VERB_GET) peer->traffic.bytes_got += bytes;
-    if (peer && order->verb == VERB_ATOMIC) peer->traffic.atomics++;
+    size_t bytes = pattern_bytes(&order->pattern);
+    operation_count(context, id, order->verb, bytes);
     if (context->trace)
         trace_begin(&operation->request, blocks,
                     (struct trace_subject){names[order->verb], id, SINEW_ANY_TAG, (int64_t)bytes});

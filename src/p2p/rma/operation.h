@@ -40,6 +40,13 @@ static inline sinew_piece pattern_piece(const struct pattern *pattern, size_t in
                          pattern->first.bytes};
 }
 
+static inline size_t pattern_bytes(const struct pattern *pattern)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < pattern->count; i++) bytes += pattern_piece(pattern, i).bytes;
+    return bytes;
+}
+
 enum verb { VERB_PUT, VERB_GET, VERB_ATOMIC, VERB_FLUSH };
 
 /* What the user asked for. */
@@ -95,6 +102,9 @@ void operations_open(struct rma *rma);
 int operation_start(struct context *context, const struct target *target, const struct order *order,
                     sinew_request **request);
 int operation_flush_all(sinew_comm *comm, sinew_request **request);
+
+/* Adds to the statistics, as operation_start() does by itself. Needs the lock. */
+COLD void operation_count(struct context *context, peer_id id, enum verb verb, size_t bytes);
 
 /* Has an operation that is out of the queue issue again, ahead of the others. */
 void operation_resume(struct operation *operation);

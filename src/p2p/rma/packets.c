@@ -89,13 +89,13 @@ static void on_answer(struct peer *peer, const struct header *header, const void
         peer_lose(peer, "it sent an answer that was never asked for");
     } else if (unlikely(header->value)) {
         end_question(flight, fail_access(peer->id));
-    } else if (bytes < flight->bytes) {
-        memcpy(flight->local, payload, bytes);
-        flight->local += bytes;
-        flight->bytes -= bytes;
     } else {
         copy_bytes(flight->local, payload, bytes);
-        end_question(flight, SINEW_OK);
+        flight->bytes -= bytes;
+        if (flight->bytes)
+            flight->local += bytes;
+        else
+            end_question(flight, SINEW_OK);
     }
 }
 

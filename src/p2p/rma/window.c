@@ -50,6 +50,7 @@ int window_prepare(sinew_comm *comm, void *data, size_t bytes, sinew_window **pr
     window->comm = comm;
     comm->dependents++;
     window->size = comm->size;
+    window->unobserved_size = comm->context->statistics ? 0 : comm->size;
     list_append(&comm->context->rma->windows, &window->link);
     int result = data || !bytes ? SINEW_OK : area_allocate(memory, bytes, &window->own_area);
     if (window->own_area) data = area_data(window->own_area);

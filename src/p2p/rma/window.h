@@ -7,6 +7,7 @@
 struct sinew_window {
     sinew_comm *comm;
     int size;
+    int unobserved_size; /* 0 while statistics are on, which turns off the shortest paths */
     unsigned nic_widths; /* the widths, or-ed, of the words whose atomics go through adapters */
     atomic_bool is_all_mapped;
     size_t operations;
