@@ -20,13 +20,6 @@ struct credit {
     bool starved; /* the peer was told so, and will not ask again */
 };
 
-/* Nanoseconds per KiB of a large message from or to mapped memory; 0 until known. */
-struct copy_costs {
-    uint64_t mapped;
-    uint64_t in_packets;
-    unsigned receives;
-};
-
 /* A sender may follow an offer with its first piece, to fill the time that the pull takes. That
  * serves a receive which has matched by then, and is otherwise dropped and sent again. */
 struct advance {
@@ -43,7 +36,6 @@ struct peer {
     enum peer_state state;
     struct credit credit[CLASS_COUNT];
     struct list queues[QUEUE_COUNT];
-    struct copy_costs copy_costs;
     struct advance advance;
     struct list backlogged; /* these two are empty unless on the context's list */
     struct list changed;

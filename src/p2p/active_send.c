@@ -26,18 +26,6 @@ static int send_copy(struct send *send, const struct envelope *envelope, struct 
     return SINEW_OK;
 }
 
-static bool send_content_at_once(const struct envelope *envelope, struct buffer *content,
-                                 bool in_burst)
-{
-    const char *data = content->data;
-    if (content->pieces) {
-        if (content->bytes > TRANSPORT_PAYLOAD_MIN) return false;
-        data = envelope->comm->context->p2p->scratch;
-        buffer_gather(content, 0, envelope->comm->context->p2p->scratch, content->bytes);
-    }
-    return send_at_once(envelope, data, content->bytes, in_burst);
-}
-
 static int send_active(const struct envelope *envelope, const struct iovec *parts, size_t count,
                        sinew_request **request)
 {
@@ -47,7 +35,7 @@ static int send_active(const struct envelope *envelope, const struct iovec *part
     if (result != SINEW_OK) return result;
     if (breach_is_abort(&envelope->comm->breach)) return fail_breach(&envelope->comm->breach);
     if (envelope->rank == envelope->comm->rank) return active_post_own(envelope, &content);
-    if (send_content_at_once(envelope, &content, request != NULL)) return SINEW_OK;
+    if (send_buffer_at_once(envelope, &content, request != NULL)) return SINEW_OK;
 
     struct send *send = pool_get(&context->p2p->sends);
     if (!send) return fail_memory("a request");

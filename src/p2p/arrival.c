@@ -7,12 +7,7 @@
 
 #include <stdlib.h>
 
-static struct matcher *matcher_of(const struct envelope *envelope)
-{
-    return &envelope->comm->matchers[envelope->traffic];
-}
-
-static inline struct receive *take_receive(const struct envelope *envelope)
+static ALWAYS_INLINE struct receive *take_receive(const struct envelope *envelope)
 {
     struct match_queue *receives = &matcher_of(envelope)->receives;
     struct match_entry *entry = match_find(receives, envelope->rank, envelope->tag);
@@ -82,7 +77,11 @@ static ALWAYS_INLINE int arrive(const struct envelope *envelope, struct peer *pe
                                 const void *payload, size_t bytes)
 {
     struct receive *receive = take_receive(envelope);
-    if (!receive) return keep(envelope, peer, is_offer, payload, bytes);
+    /* With a copy, so that the envelope itself can stay in registers. */
+    if (!receive)
+        return keep(&(struct envelope){envelope->comm, envelope->traffic, envelope->rank,
+                                       envelope->tag, envelope->signature},
+                    peer, is_offer, payload, bytes);
     hand_over(receive, envelope, peer, is_offer, payload, bytes);
     return SINEW_OK;
 }
@@ -210,9 +209,7 @@ void arrival_expect(struct receive *receive, const struct envelope *envelope)
     struct arrival *arrival = NULL;
     int result = find(envelope, &arrival);
     if (result == SINEW_ERR_TIMEOUT) {
-        receive->request.ops = &pending_receive_ops;
-        receive->comm = envelope->comm;
-        match_append(&matcher->receives, &receive->entry, envelope->rank, envelope->tag);
+        arrival_await(receive, envelope);
     } else if (likely(arrival)) {
         struct envelope found = {envelope->comm, envelope->traffic, arrival->entry.source,
                                  arrival->entry.tag, arrival->signature};

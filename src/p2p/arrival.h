@@ -1,6 +1,7 @@
 /* Where messages meet receives. Whichever comes first waits in its communicator's matcher. */
 #pragma once
 
+#include "p2p/pending.h"
 #include "p2p/receive.h"
 #include "p2p/solitude.h"
 
@@ -25,6 +26,30 @@ int matchers_create(sinew_comm *comm);
 
 /* Fails the posted receives and drops the messages. */
 void matchers_destroy(sinew_comm *comm);
+
+static inline struct matcher *matcher_of(const struct envelope *envelope)
+{
+    return &envelope->comm->matchers[envelope->traffic];
+}
+
+/* For a receive that no message has matched, and that one may yet. */
+static inline void arrival_await(struct receive *receive, const struct envelope *envelope)
+{
+    receive->request.ops = &pending_receive_ops;
+    receive->comm = envelope->comm;
+    match_append(&matcher_of(envelope)->receives, &receive->entry, envelope->rank, envelope->tag);
+}
+
+/* The peer that a receive names, if all is well with it and no message is waiting. Else NULL. */
+static ALWAYS_INLINE struct peer *arrival_quiet_source(const struct envelope *envelope)
+{
+    const sinew_comm *comm = envelope->comm;
+    if (envelope->rank == SINEW_ANY_RANK || comm->breach.code ||
+        !list_empty(&matcher_of(envelope)->arrivals.entries))
+        return NULL;
+    struct peer *peer = comm->context->peers[comm_member(comm, envelope->rank)];
+    return peer && peer->state == PEER_OPEN ? peer : NULL;
+}
 
 /* The receive, which receive_init() has prepared, may complete before this returns. */
 void arrival_expect(struct receive *receive, const struct envelope *envelope);

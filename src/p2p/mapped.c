@@ -1,13 +1,9 @@
 #include "p2p/mapped.h"
 
 #include "core/outbox.h"
-#include "util/clock.h"
 
 /* Below this, the invitation and its answer take longer than the half that they save. */
 #define SHARED_COPY_MIN (32 * KIB)
-
-#define TIMED_MIN (128 * KIB)
-enum { RECEIVES_PER_TRIAL = 64 };
 
 _Static_assert(sizeof(struct invitation) <= NOTICE_PAYLOAD_MAX, "an invitation is a notice");
 
@@ -71,40 +67,12 @@ static void copy_with_help(struct receive *receive, const char *source, size_t b
     if (!claim || take_ticket(claim, invitation.ticket)) copy_part(receive, source, halves[1]);
 }
 
-/* Between cores that share no cache, a single copy has to fetch every line from the other core.
- * Packets can go through memory instead. No table tells which wins, so both are
- * timed, and the loser gets another trial now and then. */
-static bool prefers_packets(struct receive *receive, bool is_shared)
-{
-    struct copy_costs *costs = &receive->peer->copy_costs;
-    /* A shared copy should take half as long. Where it barely wins, the lines are slow to move, and
-     * the program pays again when it uses the buffers. A lone copy spares the other core. */
-    uint64_t bar = is_shared ? costs->mapped * 5 / 4 : costs->mapped * 4 / 5;
-    bool packets_win = costs->in_packets && costs->in_packets < bar;
-    unsigned count = ++costs->receives;
-    bool is_trial = count % RECEIVES_PER_TRIAL == 0 || (count >= 4 && !(count & (count - 1)));
-    receive->cost = packets_win != is_trial ? &costs->in_packets : &costs->mapped;
-    receive->started = clock_now();
-    return receive->cost == &costs->in_packets;
-}
-
-/* Mishaps only ever add time, so a lower cost is believed at once and a higher one slowly. */
-void mapped_note_cost(const struct receive *receive)
-{
-    uint64_t known = *receive->cost;
-    uint64_t cost = (clock_now() - receive->started) * KIB / receive->received + 1;
-    *receive->cost = !known || cost < known ? cost : known + min_size(cost - known, known) / 4;
-}
-
 bool mapped_receive(struct receive *receive, size_t bytes)
 {
     const struct offer *offer = &receive->offer;
+    if (offer->wants_packets) return false;
     struct invitation invitation;
     bool can_invite = plan(receive, (struct range){0, bytes}, &invitation);
-    if (offer->way != WAY_MAPPED && !can_invite) return false;
-    if (bytes >= TIMED_MIN && !receive->peer->context->idleness.crowded &&
-        prefers_packets(receive, offer->way == WAY_MAPPED && can_invite))
-        return false;
     struct view *view =
         offer->way == WAY_MAPPED ? view_of(receive->peer, &offer->locator, bytes) : NULL;
     if (view) {

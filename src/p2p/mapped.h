@@ -18,8 +18,5 @@ struct invitation {
  * `receive->received`. False if packets are to carry them. */
 bool mapped_receive(struct receive *receive, size_t bytes);
 
-/* At the successful end of a receive that has a `cost`. */
-void mapped_note_cost(const struct receive *receive);
-
 /* False if the part was taken already, or cannot be mapped. */
 bool mapped_accept(struct peer *peer, const struct invitation *invitation, struct buffer *source);

@@ -28,8 +28,9 @@ enum way { WAY_PACKETS, WAY_DIRECT, WAY_GET, WAY_MAPPED, WAY_STREAM };
 struct offer {
     uint64_t bytes;
     uint64_t send; /* the sender's handle */
-    uint64_t way;
-    union { /* sent only for the ways that need it */
+    uint32_t way;
+    uint32_t wants_packets; /* even if the receiver has a buffer that the sender could map */
+    union {                 /* sent only for the ways that need it */
         struct locator locator;
         struct {
             struct region_key key;
@@ -80,6 +81,14 @@ static inline bool message_pin(struct peer *peer, const void *data, size_t bytes
 {
     return !peer->link->transport->needs_local_region ||
            (*pin = memory_pin(&peer->context->memory, data, bytes));
+}
+
+/* For a peer on this host. Where ranks take turns on a core, fewer copies always win. */
+static inline bool peer_prefers_packets(const struct peer *peer, size_t bytes)
+{
+    const struct transport_ops *ops = peer->link->transport->ops;
+    return ops->prefers_packets && !peer->context->idleness.crowded &&
+           ops->prefers_packets(peer->link, bytes);
 }
 
 /* Copies out a payload of a fixed size, or loses the peer that sent another. */

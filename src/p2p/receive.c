@@ -52,7 +52,7 @@ static size_t wanted(const struct receive *receive)
     return min_size(receive->bytes, receive->sink.bytes);
 }
 
-void receive_whole(struct receive *receive, const void *payload)
+void receive_whole_in_any_sink(struct receive *receive, const void *payload)
 {
     allocate_sink(receive);
     buffer_write(&receive->sink, 0, payload, wanted(receive));
@@ -61,7 +61,6 @@ void receive_whole(struct receive *receive, const void *payload)
 
 static void end_rendezvous(struct receive *receive, int result)
 {
-    if (receive->cost && result == SINEW_OK && receive->received) mapped_note_cost(receive);
     handles_remove(&receive->request.context->p2p->pulling, receive->handle);
     if (result == SINEW_OK)
         finish(receive);
@@ -202,7 +201,6 @@ void receive_offer(struct receive *receive, struct peer *peer, const struct offe
     receive->request.ops = &pending_receive_ops;
     receive->has_invited = false;
     receive->pin = NULL;
-    receive->cost = NULL;
     receive->completion.done = on_direct_transfer;
     bool on_host = peer->link->transport == peer->context->shm.transport;
     if (!on_host || wanted(receive) == 0 || !mapped_receive(receive, wanted(receive)))

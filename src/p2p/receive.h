@@ -33,8 +33,6 @@ struct receive {
     struct completion completion;
     struct pin *pin; /* during a direct transfer or get */
     struct outgoing get;
-    uint64_t *cost; /* unless NULL, gets the time since `started` */
-    int64_t started;
 };
 
 /* `receive->request` is initialised. */
@@ -67,8 +65,20 @@ static inline void receive_note_match(struct receive *receive, const struct enve
             (sinew_status){.source = envelope->rank, .tag = envelope->tag, .bytes = bytes};
 }
 
+void receive_whole_in_any_sink(struct receive *receive, const void *payload);
+
 /* After receive_note_match(), one of these two finishes the receive, now or later. */
-void receive_whole(struct receive *receive, const void *payload);
+static ALWAYS_INLINE void receive_whole(struct receive *receive, const void *payload)
+{
+    size_t bytes = receive->bytes;
+    if (unlikely(receive->sink.pieces || bytes > receive->sink.bytes || receive->allocation)) {
+        receive_whole_in_any_sink(receive, payload);
+        return;
+    }
+    copy_bytes(receive->sink.data, payload, bytes);
+    request_complete(&receive->request, SINEW_OK);
+}
+
 void receive_offer(struct receive *receive, struct peer *peer, const struct offer *offer);
 
 /* For one whose data has all come by other means. */

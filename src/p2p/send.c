@@ -75,8 +75,10 @@ static enum way choose_way(struct send *send, struct offer *offer)
     struct memory *memory = &send->peer->context->memory;
     const struct transport *transport = send->peer->link->transport;
     const struct buffer *source = &send->source;
-    if (source->pieces) return WAY_PACKETS;
-    if (transport == memory->shm)
+    bool is_on_host = transport == memory->shm;
+    offer->wants_packets = is_on_host && peer_prefers_packets(send->peer, source->bytes);
+    if (source->pieces || offer->wants_packets) return WAY_PACKETS;
+    if (is_on_host)
         return memory_locate(memory, source->data, source->bytes, &offer->locator) ? WAY_MAPPED
                                                                                    : WAY_PACKETS;
     if (transport->ops->send_direct && !transport->needs_local_region) return WAY_DIRECT;
@@ -359,6 +361,18 @@ static int send_to_self(const struct envelope *envelope, struct buffer *source)
     int result = arrival_of_whole(envelope, NULL, gathered, source->bytes);
     free(gathered);
     return result;
+}
+
+bool send_buffer_at_once(const struct envelope *envelope, struct buffer *source, bool in_burst)
+{
+    const char *data = source->data;
+    if (source->pieces) {
+        if (source->bytes > TRANSPORT_PAYLOAD_MIN) return false;
+        char *scratch = envelope->comm->context->p2p->scratch;
+        buffer_gather(source, 0, scratch, source->bytes);
+        data = scratch;
+    }
+    return send_at_once(envelope, data, source->bytes, in_burst);
 }
 
 void send_start(struct send *send, const struct envelope *envelope, struct buffer source,

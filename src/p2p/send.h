@@ -67,6 +67,9 @@ static ALWAYS_INLINE bool send_at_once(const struct envelope *envelope, const vo
     return true;
 }
 
+/* The same for data that may be in pieces. */
+bool send_buffer_at_once(const struct envelope *envelope, struct buffer *source, bool in_burst);
+
 /* `send->request` is initialised, and may complete before this returns. Takes over `source`. */
 void send_start(struct send *send, const struct envelope *envelope, struct buffer source,
                 bool in_burst);

@@ -56,11 +56,15 @@ int sinew_sendv(sinew_comm *comm, int to, uint64_t tag, const struct iovec *piec
     if (request) *request = NULL;
     struct buffer source;
     int result = check_destination(comm, to, tag);
-    if (result == SINEW_OK) result = buffer_of_pieces(pieces, count, request != NULL, &source);
+    if (result == SINEW_OK) result = buffer_of_pieces(pieces, count, false, &source);
     if (result != SINEW_OK) return result;
 
+    struct envelope envelope = {comm, CLASS_TAGGED, to, tag, 0};
     context_enter(comm->context);
-    result = send_by_request(&(struct envelope){comm, CLASS_TAGGED, to, tag, 0}, source, request);
+    if (!send_buffer_at_once(&envelope, &source, request != NULL)) {
+        if (request) result = buffer_of_pieces(pieces, count, true, &source);
+        if (result == SINEW_OK) result = send_by_request(&envelope, source, request);
+    }
     context_leave(comm->context);
     return result;
 }
@@ -111,10 +115,9 @@ static ALWAYS_INLINE bool receive_at_once(sinew_comm *comm, int from, uint64_t t
                                           size_t capacity, sinew_status *status)
 {
     struct context *context = comm->context;
-    const struct matcher *matcher = &comm->matchers[CLASS_TAGGED];
-    struct peer *peer = context->peers[comm_member(comm, from)];
-    if (!peer || peer->state != PEER_OPEN || comm->breach.code || context->statistics ||
-        !list_empty(&matcher->arrivals.entries) || !list_empty(&matcher->receives.entries))
+    struct envelope envelope = {comm, CLASS_TAGGED, from, tag, 0};
+    struct peer *peer = arrival_quiet_source(&envelope);
+    if (!peer || context->statistics || !list_empty(&matcher_of(&envelope)->receives.entries))
         return false;
     struct lookout lookout = {route_make(PACKET_EAGER, CLASS_TAGGED) | route_origin(comm->id, from),
                               tag,
@@ -138,6 +141,29 @@ static __attribute__((noinline)) int receive_eagerly(sinew_comm *comm, int from,
     return is_done ? SINEW_OK : receive_by_request(comm, from, tag, data, capacity, status, NULL);
 }
 
+/* The usual case of a receive with a request: there is nothing to do but wait. */
+static ALWAYS_INLINE int post_receive(sinew_comm *comm, int from, uint64_t tag, void *data,
+                                      size_t capacity, sinew_status *status,
+                                      sinew_request **request)
+{
+    struct context *context = comm->context;
+    struct envelope envelope = {comm, CLASS_TAGGED, from, tag, 0};
+    struct pool *pool = &context->p2p->receives;
+    context_enter(context);
+    struct receive *receive =
+        arrival_quiet_source(&envelope) && !context->trace ? pool_get(pool) : NULL;
+    if (likely(receive)) {
+        request_init(&receive->request, context, pool);
+        receive_init_without_sink(receive, status, NULL);
+        receive->sink = (struct buffer){.data = data, .bytes = capacity};
+        arrival_await(receive, &envelope);
+        request_hand_over(&receive->request, request);
+    }
+    context_leave(context);
+    return likely(receive) ? SINEW_OK
+                           : receive_by_request(comm, from, tag, data, capacity, status, request);
+}
+
 int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capacity,
                sinew_status *status, sinew_request **request)
 {
@@ -145,7 +171,8 @@ int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capa
     int result = check_source(comm, from);
     if (likely(result == SINEW_OK)) result = buffer_check("receive", data, capacity);
     if (unlikely(result != SINEW_OK)) return result;
-    if (!request && from != SINEW_ANY_RANK && tag != SINEW_ANY_TAG)
+    if (request) return post_receive(comm, from, tag, data, capacity, status, request);
+    if (from != SINEW_ANY_RANK && tag != SINEW_ANY_TAG)
         return receive_eagerly(comm, from, tag, data, capacity, status);
     return receive_by_request(comm, from, tag, data, capacity, status, request);
 }

@@ -3,7 +3,7 @@
 #include "p2p/message.h"
 
 /* Below this, two copies take less time than a loan's answer. */
-#define LOAN_MIN (4 * KIB)
+#define LOAN_MIN (32 * KIB)
 
 /* A thread may refill the supply as fast as it goes, and others want their turn. */
 enum { PIECES_PER_PUSH = 64 };
@@ -37,7 +37,8 @@ static bool can_lend(const struct outlet *outlet, const void *data, size_t bytes
 {
     const struct context *context = outlet->streams->context;
     return bytes >= LOAN_MIN && outlet->peer && peer_shares_memory(context, outlet->peer->id) &&
-           memory_locate(&context->memory, data, bytes, locator);
+           memory_locate(&context->memory, data, bytes, locator) &&
+           !peer_prefers_packets(outlet->peer, bytes);
 }
 
 static int send_piece(struct outlet *outlet, const struct piece *piece)

@@ -219,6 +219,9 @@ struct transport_ops {
      * caller then checks what it waits for, and calls the second without the lock. */
     bool (*prepare_to_doze)(struct transport *transport);
     void (*doze)(struct transport *transport, int64_t nanoseconds);
+    /* Whether `bytes` that the peer could map had better go in packets, as between cores that share
+     * no cache. The provider learns that from packets, so now and then it says yes to find out. */
+    bool (*prefers_packets)(struct link *link, size_t bytes);
 
     /* With `share`: zeroed blocks of any size, mapped one by one. A block's `place` is never 0 and
      * never used again. The caller unmaps; freeing takes the pages from every mapping. */

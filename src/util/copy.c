@@ -59,8 +59,9 @@ void copy_large(void *to, const void *from, size_t bytes)
 enum {
     /* Prime, so that it does not keep step with the pieces of a message. */
     COPIES_PER_TRIAL = 127,
-    /* The reader of a copy that went past the cache has to go to memory, so it must win clearly. */
-    ADVANTAGE_NEEDED = 2,
+    /* Until the costs are known, trials come more often. */
+    EARLY_COPIES = 256,
+    COPIES_PER_EARLY_TRIAL = 13,
     FIRST_GUESS = 64,
 };
 
@@ -72,21 +73,33 @@ static void copy_one_way(void *to, const void *from, size_t bytes, bool past_cac
         copy_large(to, from, bytes);
 }
 
+/* A page fault or a lost core only ever adds time, so a rise is believed slowly. */
+static void note_cost(unsigned *known, size_t cost)
+{
+    size_t before = *known ? *known : FIRST_GUESS;
+    *known = cost < before ? (before + cost + 1) / 2
+                           : before + divide_up(min_size(cost - before, before), 4);
+}
+
+/* Its reader then has to go to memory, so it must win clearly: by 2 to begin, and by 1.5 to stay.
+ */
+static bool is_better_past_cache(const struct handoff *handoff)
+{
+    const unsigned *costs = handoff->nanoseconds_per_kib;
+    return 2 * costs[0] > (handoff->goes_past_cache ? 3 : 4) * costs[1];
+}
+
 void handoff_copy_large(struct handoff *handoff, void *to, const void *from, size_t bytes)
 {
-    unsigned turn = ++handoff->copies % COPIES_PER_TRIAL;
+    unsigned copies = ++handoff->copies;
+    unsigned turn =
+        copies < EARLY_COPIES ? copies % COPIES_PER_EARLY_TRIAL : copies % COPIES_PER_TRIAL;
     if (turn > 1) {
         copy_one_way(to, from, bytes, handoff->goes_past_cache);
         return;
     }
     int64_t start = clock_now();
     copy_one_way(to, from, bytes, turn);
-    size_t cost = (clock_now() - start) * KIB / bytes;
-    size_t known = handoff->nanoseconds_per_kib[turn];
-    if (!known) known = FIRST_GUESS;
-    /* The cap blunts a trial that met a page fault or lost its core. */
-    handoff->nanoseconds_per_kib[turn] = (known + min_size(cost, 3 * known) + 1) / 2;
-    if (turn)
-        handoff->goes_past_cache =
-            handoff->nanoseconds_per_kib[0] > ADVANTAGE_NEEDED * handoff->nanoseconds_per_kib[1];
+    note_cost(&handoff->nanoseconds_per_kib[turn], (clock_now() - start) * KIB / bytes);
+    if (turn) handoff->goes_past_cache = is_better_past_cache(handoff);
 }

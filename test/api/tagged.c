@@ -7,7 +7,7 @@
 enum { GUARD = 64 };
 
 /* From empty, through eager, to far into rendezvous. */
-static const size_t sizes[] = {0, 1, 40, 1000, 9000, 70000, MIB + 5};
+static const size_t sizes[] = {0, 1, 40, 1000, 9000, 17000, 70000, MIB + 5};
 
 static sinew_request *post_send(int to, uint64_t tag, const void *data, size_t bytes)
 {

@@ -14,7 +14,7 @@ static void send_round(const void *out, size_t bytes, void *in, size_t capacity,
 ON_RANKS(messages_go_between_any_kinds_of_memory)
 {
     enum { MOST = MIB + 77, ROOM = 2 * MOST + 8 };
-    static const size_t sizes[] = {8, 9000, 40001, 300000, MOST};
+    static const size_t sizes[] = {8, 17000, 40001, 300000, MOST};
     char *kinds[3] = {allocate(ROOM), allocate(ROOM)};
     EXPECT_OK(sinew_register(world, kinds[1], ROOM, SINEW_HOST_MEMORY));
     EXPECT_OK(sinew_alloc(world, ROOM, (void **)&kinds[2]));

@@ -43,7 +43,7 @@ static bool deliver_from_vessel(struct shm *shm, struct channel *channel, const 
         __builtin_prefetch(payload + at);
     bool go_on = shm->up.deliver(shm->owner, channel->peer, &cell->header, payload, bytes);
     if (vessel == VESSEL_SPOOL) {
-        channel->spooled_by_peer++;
+        channel->shuttles.spooled_by_peer++;
         atomic_store_explicit(&channel->in->position_read, cell->position, memory_order_release);
     } else {
         shuttle_keep(channel, (struct shuttle){payload, bytes});

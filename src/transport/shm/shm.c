@@ -58,6 +58,7 @@ static const struct transport_ops shm_ops = {
     .wake_all = writer_wake_all,
     .prepare_to_doze = reader_prepare_to_doze,
     .doze = reader_doze,
+    .prefers_packets = spool_is_preferred,
     .allocate_block = blocks_allocate,
     .free_block = blocks_free,
     .map_block = blocks_map,

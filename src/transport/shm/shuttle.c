@@ -9,12 +9,12 @@ static COLD void create(struct channel *channel)
 {
     struct shm *shm = shm_of(channel->link.transport);
     size_t offset = 0;
-    channel->spooled_by_peer = 0;
-    if (channel->shuttles_created == SHUTTLES_PER_END ||
+    channel->shuttles.spooled_by_peer = 0;
+    if (channel->shuttles.created == SHUTTLES_PER_END ||
         shm->shuttles_created == SHUTTLES_PER_PROCESS ||
         segment_share(&shm->transport, PIECE, &offset) != SINEW_OK)
         return;
-    channel->shuttles_created++;
+    channel->shuttles.created++;
     shm->shuttles_created++;
     shuttle_keep(channel, (struct shuttle){.data = shm->transport.segment + offset});
 }
@@ -27,9 +27,10 @@ static size_t distance(size_t a, size_t b)
 /* The latest of those whose warm part is closest to `bytes`. */
 static char *take(struct channel *channel, size_t bytes)
 {
-    struct shuttle *last = &channel->shuttles[--channel->shuttles_held];
+    struct shuttle *last = &channel->shuttles.held[--channel->shuttles.count];
     struct shuttle *best = last;
-    for (struct shuttle *other = last; other != channel->shuttles && best->warm_bytes != bytes;) {
+    for (struct shuttle *other = last;
+         other != channel->shuttles.held && best->warm_bytes != bytes;) {
         other--;
         if (distance(other->warm_bytes, bytes) < distance(best->warm_bytes, bytes)) best = other;
     }
@@ -40,9 +41,10 @@ static char *take(struct channel *channel, size_t bytes)
 
 bool shuttle_write(struct channel *channel, const void *payload, size_t bytes, struct cell *cell)
 {
-    if (unlikely(!channel->shuttles_held && channel->spooled_by_peer >= PAYLOADS_PER_SHUTTLE))
+    if (unlikely(!channel->shuttles.count &&
+                 channel->shuttles.spooled_by_peer >= PAYLOADS_PER_SHUTTLE))
         create(channel);
-    if (!channel->shuttles_held) return false;
+    if (!channel->shuttles.count) return false;
 
     char *data = take(channel, bytes);
     copy_bytes(data, payload, bytes);

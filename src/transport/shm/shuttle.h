@@ -13,8 +13,8 @@ enum { SHUTTLES_PER_PROCESS = 64 };
 
 static inline void shuttle_keep(struct channel *channel, struct shuttle shuttle)
 {
-    if (likely(channel->shuttles_held < COUNT_OF(channel->shuttles)))
-        channel->shuttles[channel->shuttles_held++] = shuttle;
+    if (likely(channel->shuttles.count < COUNT_OF(channel->shuttles.held)))
+        channel->shuttles.held[channel->shuttles.count++] = shuttle;
 }
 
 /* Copies a payload into a shuttle, and tells the cell where that is. False if the channel has none.

@@ -16,5 +16,10 @@
 /* Copies a payload in, and tells the cell where it is. Answers as `send` does. */
 int spool_write(struct channel *channel, const void *payload, size_t bytes, struct cell *cell);
 
+/* A single copy has to fetch every line from the other core, and later send it back. Where the
+ * spool has found it faster to go through memory, its two copies beat that too. To find out, it
+ * gets a trial of some pieces now and then. */
+bool spool_is_preferred(struct link *link, size_t bytes);
+
 /* Gives back what a channel that is ending has borrowed. */
 void spool_retire(struct channel *channel);

@@ -10,14 +10,36 @@ enum { CELLS_AHEAD = 12 };
 
 enum { WIDE_SPOOLS = 8, SHUTTLES_PER_END = 8 };
 
+struct wide_spool {
+    size_t offset; /* 0 until first lent */
+    struct channel *borrower;
+};
+
+/* The one that a channel writes to now; see spool.h. */
+struct spool {
+    size_t offset;
+    uint32_t bytes;
+    uint32_t position;        /* counts the bytes that went through any of the channel's spools */
+    uint32_t position_read;   /* the last receipt seen */
+    struct wide_spool *wide;  /* NULL unless it has borrowed one */
+    size_t narrow_offset;     /* 0 until it has needed one */
+    size_t bytes_since_trial; /* these three: see spool_is_preferred() */
+    unsigned pieces_on_trial;
+    bool has_had_trial;
+    struct handoff handoff;
+};
+
 struct shuttle {
     char *data;
     size_t warm_bytes; /* of the payload that it came with, which are in this core's cache */
 };
 
-struct wide_spool {
-    size_t offset; /* 0 until first lent */
-    struct channel *borrower;
+/* A channel's; see shuttle.h. */
+struct shuttles {
+    unsigned spooled_by_peer; /* payloads, since this end last wanted another */
+    unsigned created;
+    unsigned count;
+    struct shuttle held[2 * SHUTTLES_PER_END]; /* the latest to come is last */
 };
 
 struct shm {
@@ -50,19 +72,9 @@ struct channel {
     struct ring *out;
     uint32_t cells_written;
     uint32_t cells_read; /* the last receipt seen */
-    bool is_in_burst;  /* the next cells have been prefetched, and the peer has been silent since */
-    uint32_t position; /* counts the bytes that went through any of its spools */
-    uint32_t position_read;
-    size_t spool;
-    uint32_t spool_bytes;
-    struct wide_spool *wide;
-    size_t narrow;
-    struct handoff handoff;
-
-    unsigned spooled_by_peer; /* payloads, since this end last wanted another shuttle */
-    unsigned shuttles_created;
-    unsigned shuttles_held;
-    struct shuttle shuttles[2 * SHUTTLES_PER_END]; /* the latest to come is last */
+    bool is_in_burst; /* the next cells have been prefetched, and the peer has been silent since */
+    struct spool spool;
+    struct shuttles shuttles;
 
     struct list watch;
     struct ring *in;

@@ -84,10 +84,12 @@ static __attribute__((noinline)) int send_beside_cell(struct channel *channel,
 {
     struct cell *cell = cell_to_write(channel, 0);
     size_t bytes = min_size(packet->bytes, PIECE);
-    if (!shuttle_write(channel, packet->payload, bytes, cell)) {
+    bool is_on_trial = channel->spool.pieces_on_trial && bytes == PIECE;
+    if (is_on_trial || !shuttle_write(channel, packet->payload, bytes, cell)) {
         int answer = spool_write(channel, packet->payload, bytes, cell);
         if (unlikely(answer != TRANSPORT_DONE)) return answer;
     }
+    channel->spool.pieces_on_trial -= is_on_trial;
     packet->bytes = bytes;
     return publish(channel, packet, cell);
 }
