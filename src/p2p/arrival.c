@@ -77,7 +77,7 @@ static ALWAYS_INLINE int arrive(const struct envelope *envelope, struct peer *pe
                                 const void *payload, size_t bytes)
 {
     struct receive *receive = take_receive(envelope);
-    /* With a copy, so that the envelope itself can stay in registers. */
+    /* Given a copy, so that the envelope itself can stay in registers. */
     if (!receive)
         return keep(&(struct envelope){envelope->comm, envelope->traffic, envelope->rank,
                                        envelope->tag, envelope->signature},

@@ -74,12 +74,6 @@ static void on_part_done(sinew_request *part)
     let_go(operation, request_reap(part));
 }
 
-static void unlist(struct list *item)
-{
-    list_remove(item);
-    list_init(item);
-}
-
 static bool is_flushed(const struct remote *remote)
 {
     return remote->flushed[PATH_NIC] == remote->written[PATH_NIC] &&
@@ -195,7 +189,7 @@ static bool pump_all(struct task *task)
     list_for_each (item, &rma->busy) {
         struct remote *remote = container_of(item, struct remote, busy);
         moved |= pump(remote);
-        if (list_empty(&remote->queue)) unlist(&remote->busy);
+        if (list_empty(&remote->queue)) list_leave(&remote->busy);
     }
     if (list_empty(&rma->busy)) list_remove(&task->link);
     return moved || context->stirred;
@@ -300,7 +294,7 @@ int operation_flush_all(sinew_comm *comm, sinew_request **request)
     list_for_each (item, &context->rma->unflushed) {
         struct remote *remote = container_of(item, struct remote, unflushed);
         if (is_flushed(remote)) {
-            unlist(&remote->unflushed);
+            list_leave(&remote->unflushed);
         } else if (comm_rank_of(comm, remote->id.start) >= 0) {
             struct operation *one = create(context, &order);
             if (!one) {

@@ -15,8 +15,8 @@ enum { RING_CELLS = 128, CELL_INLINE = 32 };
 struct door {
     APART atomic_uint summoned;    /* a ring that the owner does not watch has a packet */
     atomic_uint has_sleeping_peer; /* spares writer_wake_all() a look at every peer's door */
-    atomic_uint has_dozing_peer;   /* the same, but for good */
-    APART atomic_uint asleep;      /* how the owner wants to be woken: */
+    atomic_uint has_dozing_peer;   /* likewise for dozers, and never cleared */
+    APART atomic_uint asleep;      /* the ways in which the owner wants to be woken */
 };
 
 enum { BY_SOCKET = 1, BY_FUTEX = 2 };

@@ -11,12 +11,8 @@
 
 #include <stdlib.h>
 
-/* Address space for what the layers above share besides the arena, and for peers that join later.
- */
+/* Address space for peers that join later, and for what is shared besides the arena. */
 #define SPARE_SEGMENT (16 * MIB)
-
-/* Beyond this, copying in and out at the same time is worth a rendezvous. */
-#define MAX_PAYLOAD PIECE
 
 static void shm_close(struct transport *transport)
 {
@@ -70,7 +66,7 @@ static int shm_open_transport(const struct transport_params *params, struct tran
     struct shm *shm = malloc(sizeof *shm);
     if (!shm) return fail_memory("a transport");
     *shm = (struct shm){
-        .transport = {.ops = &shm_ops, .descriptor = -1, .max_payload = MAX_PAYLOAD},
+        .transport = {.ops = &shm_ops, .descriptor = -1, .max_payload = PIECE},
         .up = params->up,
         .owner = params->owner,
         .secret = params->secret,

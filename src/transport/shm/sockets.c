@@ -34,21 +34,22 @@ struct greeting {
     uint64_t alias;
 };
 
-struct envelope {
+/* A greeting, with what sendmsg() and recvmsg() need around it. */
+struct datagram {
     struct greeting greeting;
     struct iovec piece;
     struct msghdr message;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static void envelope_init(struct envelope *envelope)
+static void datagram_init(struct datagram *datagram)
 {
-    *envelope = (struct envelope){
-        .piece = {&envelope->greeting, sizeof envelope->greeting},
-        .message = {.msg_iov = &envelope->piece,
+    *datagram = (struct datagram){
+        .piece = {&datagram->greeting, sizeof datagram->greeting},
+        .message = {.msg_iov = &datagram->piece,
                     .msg_iovlen = 1,
-                    .msg_control = envelope->control,
-                    .msg_controllen = sizeof envelope->control},
+                    .msg_control = datagram->control,
+                    .msg_controllen = sizeof datagram->control},
     };
 }
 
@@ -134,20 +135,20 @@ static int add_channel(struct shm *shm, peer_id peer, struct channel **added)
 
 static void greet(struct shm *shm, struct peer_socket *socket)
 {
-    struct envelope envelope;
-    envelope_init(&envelope);
-    envelope.greeting = (struct greeting){
+    struct datagram datagram;
+    datagram_init(&datagram);
+    datagram.greeting = (struct greeting){
         .secret = shm->secret,
         .segment_bytes = shm->transport.segment_bytes,
         .ring = (char *)socket->channel->out - shm->transport.segment,
         .alias = socket->channel->alias,
     };
-    struct cmsghdr *rights = (struct cmsghdr *)envelope.control;
+    struct cmsghdr *rights = (struct cmsghdr *)datagram.control;
     *rights = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &shm->memory, sizeof(int));
     /* A user may have only so many descriptors in flight, and a large job reaches that limit. */
-    socket->owes_greeting = sendmsg(socket->fd, &envelope.message, MSG_NOSIGNAL) < 0;
+    socket->owes_greeting = sendmsg(socket->fd, &datagram.message, MSG_NOSIGNAL) < 0;
     shm->greetings_owed |= socket->owes_greeting;
 }
 
@@ -184,20 +185,20 @@ static int accept_greeting(struct shm *shm, struct peer_socket *socket,
 /* Reads one message: a greeting, or a ring of the doorbell, which has done its work already. */
 static int read_socket(struct shm *shm, struct peer_socket *socket)
 {
-    struct envelope envelope;
-    envelope_init(&envelope);
-    ssize_t bytes = recvmsg(socket->fd, &envelope.message, MSG_CMSG_CLOEXEC);
+    struct datagram datagram;
+    datagram_init(&datagram);
+    ssize_t bytes = recvmsg(socket->fd, &datagram.message, MSG_CMSG_CLOEXEC);
     /* A peer that closed with bytes unread shows as a reset, ahead of what it had sent. */
     if (bytes < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET)) return SINEW_OK;
     if (bytes <= 0) return fail(SINEW_ERR_PEER, "its process has ended");
 
     int memory = -1;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.message);
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&datagram.message);
     if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len >= CMSG_LEN(sizeof memory))
         memcpy(&memory, CMSG_DATA(rights), sizeof memory);
     int result = SINEW_OK;
-    if (bytes == sizeof envelope.greeting && envelope.greeting.secret == shm->secret)
-        result = accept_greeting(shm, socket, &envelope.greeting, &memory);
+    if (bytes == sizeof datagram.greeting && datagram.greeting.secret == shm->secret)
+        result = accept_greeting(shm, socket, &datagram.greeting, &memory);
     else if (!socket->channel || !socket->channel->standing)
         result = fail(SINEW_ERR_TRANSPORT, "it belongs to another job");
     if (memory >= 0) close(memory);

@@ -72,7 +72,7 @@ struct channel {
     struct ring *out;
     uint32_t cells_written;
     uint32_t cells_read; /* the last receipt seen */
-    bool is_in_burst; /* the next cells have been prefetched, and the peer has been silent since */
+    bool is_in_burst;    /* the next cells were prefetched, and no wait has ended here since */
     struct spool spool;
     struct shuttles shuttles;
 
