@@ -92,6 +92,8 @@ libinternal_la_SOURCES += \
     src/coll/signature.h \
     src/coll/stall.c \
     src/coll/stall.h \
+    src/coll/stock.c \
+    src/coll/stock.h \
     src/coll/team/butterfly.c \
     src/coll/team/butterfly.h \
     src/coll/team/prefix.c \

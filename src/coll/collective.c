@@ -210,6 +210,7 @@ void collectives_destroy(sinew_comm *comm)
     struct collectives *collectives = comm->collectives;
     if (!collectives) return;
     disputes_close(comm);
+    stock_destroy(&collectives->stock);
     placement_destroy(&collectives->placement);
     free(collectives);
 }

@@ -10,6 +10,7 @@
 #include "coll/model.h"
 #include "coll/placement.h"
 #include "coll/signature.h"
+#include "coll/stock.h"
 #include "core/request.h"
 
 /* In place of the rank where a failure began: it is a breach, of which every member will hear. */
@@ -61,6 +62,7 @@ struct collectives {
     struct bulletin *bulletin;
     struct workspace *alltoall;
     struct list plans;
+    struct stock stock;
     struct model model;
     struct disputes disputes;
     struct multicast {

@@ -161,12 +161,17 @@ int model_gather(const struct model *model, int size, size_t bytes)
     return is_bulky && size > 2 ? size : quickest_tree(model, size, 0);
 }
 
-bool model_prefers_halving(const struct model *model, int size, size_t bytes, int teams)
+bool model_prefers_halving(const struct model *model, int size, size_t bytes, int teams,
+                           bool has_root)
 {
     int rounds = tree_depth(size, 2);
     double moving = (double)bytes * teams * model->per_byte;
     double combining = 2 * (double)bytes * model->copy_per_byte;
-    double saved = rounds * (moving + combining) - (1 - 1.0 / size) * (2 * moving + combining);
+    /* Along a tree a rank only sends or receives. A processor that does both takes twice as long.
+     */
+    double halving = has_root && !model->is_offloaded ? 2 * moving : moving;
+    double saved =
+        rounds * (moving + combining) - (1 - 1.0 / size) * (halving + combining + moving);
     return saved > rounds * rendezvous_time(model);
 }
 

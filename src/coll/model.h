@@ -36,8 +36,9 @@ double model_multicast_gain(const struct model *model, int size, size_t bytes);
 /* The radix of the tree for a gather or a scatter. */
 int model_gather(const struct model *model, int size, size_t bytes);
 
-/* Over recursive doubling, when so many `teams` share each host's link. */
-bool model_prefers_halving(const struct model *model, int size, size_t bytes, int teams);
+/* Over recursive doubling or a tree, when so many `teams` share each host's link. */
+bool model_prefers_halving(const struct model *model, int size, size_t bytes, int teams,
+                           bool has_root);
 
 /* How many of a host's ranks may each send a share of a reduction, before their messages get too
  * small to fill the link. */

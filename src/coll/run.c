@@ -13,14 +13,9 @@ void *run_allocate(struct run *run, size_t bytes)
         run->small_used += room;
         return run->small + run->small_used - room;
     }
-    void **allocation = malloc(sizeof(max_align_t) + room);
-    if (!allocation) {
-        flight_fail_memory(&run->flight);
-        return NULL;
-    }
-    *allocation = run->allocations;
-    run->allocations = allocation;
-    return (char *)allocation + sizeof(max_align_t);
+    void *memory = stock_take(&run->call.comm->collectives->stock, room);
+    if (!memory) flight_fail_memory(&run->flight);
+    return memory;
 }
 
 bool run_has_landed(struct run *run)
@@ -41,7 +36,6 @@ static bool begin(struct run *run)
     run->bulletin = bulletin->notes ? bulletin : NULL;
     run->flight = (struct flight){.collective = collective};
     run->is_called_off = false;
-    run->allocations = NULL;
     run->small_used = 0;
     run->operand = (struct iovec){0};
     bulletin->phase = bulletin_mark_of(collective->sequence);
@@ -60,10 +54,11 @@ static bool begin(struct run *run)
 
 static bool finish(struct run *run)
 {
-    struct bulletin *bulletin = run->call.comm->collectives->bulletin;
+    const sinew_comm *comm = run->call.comm;
+    struct bulletin *bulletin = comm->collectives->bulletin;
     if (likely(bulletin->notes)) bulletin_end_collective(bulletin, run->collective.sequence);
-    for (void **allocation = NULL; unlikely(allocation = run->allocations); free(allocation))
-        run->allocations = *allocation;
+    if (unlikely(comm->collectives->stock.taken))
+        stock_give_back(&comm->collectives->stock, comm->context->settings.scratch_limit);
     if (unlikely(run->runs))
         --*run->runs;
     else if (unlikely(run->call.arrays))

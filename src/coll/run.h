@@ -68,7 +68,6 @@ struct run {
     size_t arrived;       /* the bytes that a tree or a ring has brought so far */
     struct iovec operand; /* room that butterflies share */
 
-    void *allocations; /* in a chain */
     size_t small_used;
     _Alignas(max_align_t) char small[512];
 };

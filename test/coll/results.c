@@ -67,7 +67,7 @@ ON_RANKS(lets_writers_run_ahead)
     for (size_t k = 0; k < COUNT_OF(kinds); k++) {
         if (rank == (kinds[k] == GATHER || kinds[k] == REDUCE ? 0 : ranks - 1))
             nanosleep(&(struct timespec){.tv_nsec = 3 * MILLISECOND}, NULL);
-        for (int i = 0; i < 70; i++)
+        for (int i = 0; i < 100; i++)
             trial_run((struct trial){kinds[k], i % 2 ? 1 : 4000 / ranks, .seed = i}, world);
     }
 }

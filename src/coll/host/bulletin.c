@@ -11,14 +11,13 @@
 
 static size_t claims_bytes(void)
 {
-    return LEAD_MAX * sizeof(uint64_t);
+    return FIRST_NOTES * sizeof(uint64_t);
 }
 
 /* What the first rank holds for all, before any shuttles and its ring. */
 static size_t common_bytes(size_t size)
 {
-    return claims_bytes() +
-           size * (sizeof(struct receipt) + (FIRST_NOTES + LATER_NOTES) * sizeof(struct note));
+    return claims_bytes() + size * (sizeof(struct receipt) + NOTES * sizeof(struct note));
 }
 
 static size_t shuttles_bytes(size_t size)
@@ -140,20 +139,24 @@ static bool reclaim(struct bulletin *bulletin, uint64_t earlier, uint64_t mark)
     return true;
 }
 
-/* A writer that is many collectives ahead loses nothing by a pause, whereas each look at a receipt
- * takes the line from the very reader that it waits for. */
-static void let_readers_catch_up(const struct bulletin *bulletin)
+/* Each look at a receipt takes the line from the very reader that is behind. So a writer that is
+ * many collectives ahead waits until many notes are free, and looks seldom. */
+static bool reclaim_note(struct bulletin *bulletin, uint64_t mark)
 {
-    enum { PAUSES = 32 };
+    enum { FREED_TOGETHER = SECOND_NOTES / 2, PAUSES = 32 };
+    unsigned slot = bulletin_slot(mark);
+    uint64_t earlier = bulletin->note_marks[slot];
+    if (slot >= FIRST_NOTES + SECOND_NOTES) return reclaim(bulletin, earlier, mark);
+    if (!bulletin_is_in_use(bulletin, earlier, mark) ||
+        reclaim(bulletin, earlier + FREED_TOGETHER * MARK_SEQUENCE, mark))
+        return true;
     for (int i = 0; i < PAUSES && !bulletin->idleness->crowded; i++) cpu_relax();
+    return false;
 }
 
 char *bulletin_reserve_slowly(struct bulletin *bulletin, uint64_t mark, size_t bytes)
 {
-    if (!reclaim(bulletin, bulletin->note_marks[bulletin_slot(mark)], mark)) {
-        if (mark % MARK_SEQUENCE == 0) let_readers_catch_up(bulletin);
-        return NULL;
-    }
+    if (!reclaim_note(bulletin, mark)) return NULL;
     if (bytes <= NOTE_INLINE) return bulletin_note(bulletin, mark, bulletin->place)->data;
     if (bulletin->held_shuttles && bytes <= BULLETIN_PIECE) {
         int shuttle = __builtin_ctz(bulletin->held_shuttles);

@@ -18,9 +18,11 @@
 
 enum {
     NOTE_INLINE = 2 * CACHE_LINE - 32,
-    LEAD_MAX = 32, /* how many small collectives a writer may be ahead of its readers */
-    FIRST_NOTES = 2 * LEAD_MAX, /* for the first posts of their first two phases */
+    /* For collectives' first posts, so that a writer can be many small ones ahead. */
+    FIRST_NOTES = 64,
+    SECOND_NOTES = 32, /* likewise, in their second phases */
     LATER_NOTES = 32,
+    NOTES = FIRST_NOTES + SECOND_NOTES + LATER_NOTES,
     RING_GRANULES = 32,
     SHUTTLES = 16,
 };
@@ -109,7 +111,7 @@ struct bulletin {
     int awaited; /* for reports: the place that this rank last waited for, */
     uint64_t awaited_mark;
     struct handoff handoff;
-    uint64_t note_marks[FIRST_NOTES + LATER_NOTES]; /* of the last posts there */
+    uint64_t note_marks[NOTES]; /* of the last posts there */
     uint64_t granule_marks[RING_GRANULES];
 };
 
@@ -130,9 +132,9 @@ static inline uint64_t bulletin_mark_of(uint64_t sequence)
 static inline unsigned bulletin_slot(uint64_t mark)
 {
     uint64_t sequence = mark / MARK_SEQUENCE;
-    unsigned phase = mark % MARK_SEQUENCE / MARK_PHASE;
-    if (mark % MARK_PHASE == 0 && phase < 2) return phase * LEAD_MAX + sequence % LEAD_MAX;
-    return FIRST_NOTES + (sequence * 8 + phase * 2L + mark) % LATER_NOTES;
+    if (mark % MARK_SEQUENCE == 0) return sequence % FIRST_NOTES;
+    if (mark % MARK_SEQUENCE == MARK_PHASE) return FIRST_NOTES + sequence % SECOND_NOTES;
+    return NOTES - LATER_NOTES + (sequence * 8 + mark / MARK_PHASE % 4 * 2 + mark) % LATER_NOTES;
 }
 
 static inline struct note *bulletin_note(const struct bulletin *bulletin, uint64_t mark, int place)

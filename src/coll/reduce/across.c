@@ -254,7 +254,7 @@ void reduce_across_hosts(struct run *run)
     bool is_divided = divide(run, &across->shares);
     across->delivers = is_scattered(run) && !across->is_flat &&
                        (is_divided || model_prefers_halving(run_model(run), placement->host_count,
-                                                            call->bytes, 1));
+                                                            call->bytes, 1, false));
     make_room_for_sums(run, across);
     run->next = share_by_share;
     if (!run->bulletin || !is_divided || collective_has_failed(&run->collective)) return;

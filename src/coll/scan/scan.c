@@ -8,6 +8,12 @@ static bool has_neighbours(const struct run *run)
     return run_placement(run)->is_in_order && run_placement(run)->local_size > 1;
 }
 
+static bool is_on_first_host(const struct run *run)
+{
+    const struct placement *placement = run_placement(run);
+    return (placement->is_in_order ? placement->host : run->call.comm->rank) == 0;
+}
+
 static struct team team_of_lasts(const struct run *run)
 {
     const struct placement *placement = run_placement(run);
@@ -23,14 +29,28 @@ static void scan_only_host(struct run *run)
     host_scan(run, run->call.send, run->call.recv, run_is(run, COLLECTIVE_SCAN));
 }
 
-/* `partial` gets the neighbours before this rank, if there are any. */
+/* What the scan of its host alone gives this rank, or NULL for nothing. */
+static const char *local_result(const struct run *run)
+{
+    bool is_inclusive = run_is(run, COLLECTIVE_SCAN);
+    if (!has_neighbours(run)) return is_inclusive ? run->call.send : NULL;
+    return is_inclusive || run_placement(run)->local_rank > 0 ? run->call.recv : NULL;
+}
+
+/* An exclusive scan leaves out the last rank's input, which later hosts need. */
+static bool must_add_input(const struct run *run)
+{
+    struct team team = team_of_lasts(run);
+    return run_is(run, COLLECTIVE_EXSCAN) && has_neighbours(run) && team.place >= 0 &&
+           team.place < team.size - 1;
+}
+
+/* Such a rank keeps its input in `partial`, since in place it would be lost. */
 static void scan_host(struct run *run)
 {
-    run->partial = NULL;
-    if (!has_neighbours(run)) return;
-    if (run_placement(run)->local_rank > 0) run->partial = run_allocate(run, run->call.bytes);
-    if (!collective_has_failed(&run->collective))
-        host_scan(run, run->call.send, run->partial, false);
+    run->partial = must_add_input(run) ? run_allocate(run, run->call.bytes) : NULL;
+    if (run->partial) copy_bytes(run->partial, run->call.send, run->call.bytes);
+    if (has_neighbours(run) && !collective_has_failed(&run->collective)) scan_only_host(run);
 }
 
 /* `prefix` gets the hosts before this one, if there are any. */
@@ -38,36 +58,32 @@ static void scan_across(struct run *run)
 {
     const struct call *call = &run->call;
     struct team team = team_of_lasts(run);
-    bool is_first = (run_placement(run)->is_in_order ? run_placement(run)->host : team.place) == 0;
-    run->prefix = is_first ? NULL : run_allocate(run, call->bytes);
-    char *total = team.place >= 0 ? run_allocate(run, call->bytes) : NULL;
-    if (!total || collective_has_failed(&run->collective)) return;
-    if (run->partial)
-        reduction_apply(&call->reduction, total, run->partial, call->send, call->count);
+    const char *local = local_result(run);
+    if (is_on_first_host(run))
+        run->prefix = NULL;
     else
-        copy_bytes(total, call->send, call->bytes);
-    team_scan(run, team, total, run->prefix);
+        run->prefix =
+            local || call->send == call->recv ? run_allocate(run, call->bytes) : call->recv;
+    if (team.place < 0 || collective_has_failed(&run->collective)) return;
+    if (run->partial)
+        reduction_apply(&call->reduction, run->partial, local, run->partial, call->count);
+    team_scan(run, team, run->partial ? run->partial : local ? local : call->send, run->prefix);
 }
 
 static void share_prefix(struct run *run)
 {
-    if (has_neighbours(run) && run->prefix)
+    if (has_neighbours(run) && !is_on_first_host(run))
         host_broadcast(run, run_placement(run)->local_size - 1, run->prefix, run->call.bytes);
 }
 
 static void combine(struct run *run)
 {
     const struct call *call = &run->call;
-    const char *before = run->partial ? run->partial : run->prefix;
-    if (run->partial && run->prefix)
-        reduction_apply(&call->reduction, run->partial, run->prefix, run->partial, call->count);
-    if (run_is(run, COLLECTIVE_EXSCAN)) {
-        if (before) copy_bytes(call->recv, before, call->bytes);
-    } else if (before) {
-        reduction_apply(&call->reduction, call->recv, before, call->send, call->count);
-    } else {
-        run_copy(call->recv, call->send, call->bytes);
-    }
+    const char *local = local_result(run);
+    if (run->prefix && local)
+        reduction_apply(&call->reduction, call->recv, run->prefix, local, call->count);
+    else
+        run_copy(call->recv, local ? local : run->prefix, call->bytes);
 }
 
 static int describe(struct call *call, sinew_comm *comm, enum collective_kind kind,

@@ -153,8 +153,8 @@ void team_reduce(struct run *run, struct team team, int root, const void *input,
         root,
         pairing_leaf(pairing, team.place),
         .distance = 1,
-        .halves =
-            root == NOBODY || model_prefers_halving(run_model(run), pairing.leaves, bytes, teams),
+        .halves = root == NOBODY || model_prefers_halving(run_model(run), pairing.leaves, bytes,
+                                                          teams, root != EVERYONE),
         .count = count,
         .partial = input,
         .result = result};

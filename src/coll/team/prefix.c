@@ -7,8 +7,9 @@ static void combine(struct run *run, struct prefix *scan)
     const char *operand = scan->distance == 1 ? scan->before : scan->operand;
     if (scan->distance > 1)
         reduction_apply(&call->reduction, scan->before, operand, scan->before, call->count);
-    if (2L * scan->distance < scan->team.size - scan->team.place)
-        reduction_apply(&call->reduction, scan->running, operand, scan->running, call->count);
+    if (2L * scan->distance >= scan->team.size - scan->team.place) return;
+    reduction_apply(&call->reduction, scan->sum, operand, scan->running, call->count);
+    scan->running = scan->sum;
 }
 
 static bool move(struct run *run)
@@ -29,9 +30,11 @@ static bool move(struct run *run)
     return false;
 }
 
-void team_scan(struct run *run, struct team team, char *running, char *before)
+void team_scan(struct run *run, struct team team, const char *input, char *before)
 {
     char *operand = team.place > 1 ? run_allocate(run, run->call.bytes) : NULL;
-    run->team_scan = (struct prefix){team, 0, running, before, operand};
+    char *sum =
+        team.place > 0 && team.place + 2 < team.size ? run_allocate(run, run->call.bytes) : NULL;
+    run->team_scan = (struct prefix){team, 0, input, sum, before, operand};
     run->move = move;
 }

@@ -7,10 +7,11 @@
 struct prefix {
     struct team team;
     int distance;
-    char *running;
+    const char *running; /* with its own: the input, and then `sum` */
+    char *sum;
     char *before;
     char *operand;
 };
 
-/* `running` has this member's operand, and is overwritten. The first gets nothing in `before`. */
-void team_scan(struct run *run, struct team team, char *running, char *before);
+/* The first member gets nothing in `before`. */
+void team_scan(struct run *run, struct team team, const char *input, char *before);
