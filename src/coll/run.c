@@ -39,10 +39,7 @@ static bool begin(struct run *run)
     run->small_used = 0;
     run->operand = (struct iovec){0};
     bulletin->phase = bulletin_mark_of(collective->sequence);
-    /* Few will poll the next collective's note just yet, so its line can be claimed ahead. */
-    if (run->bulletin)
-        prefetch_to_write(
-            bulletin_note(bulletin, bulletin->phase + MARK_SEQUENCE, bulletin->place));
+    if (run->bulletin) bulletin_claim_next_note(bulletin, bulletin->phase);
     if (unlikely(run->call.reduction.element_bytes > REDUCTION_BLOCK)) {
         run->call.reduction.spare = run_allocate(run, run->call.reduction.element_bytes);
         run->bulletin = NULL;

@@ -39,8 +39,8 @@ int bulletin_create(sinew_comm *comm)
     bulletin->size = (int)size;
     bulletin->place = placement->local_rank;
     bulletin->shm = comm->context->shm.transport;
-    bulletin->idleness = &comm->context->idleness;
-    bulletin->puts_off_wakes = bulletin->idleness->yields_in_vain && comm->context->crowding > 1;
+    bulletin->context = comm->context;
+    bulletin->puts_off_wakes = comm->context->idleness.yields_in_vain && comm->context->crowding > 1;
     if (size == 2)
         bulletin->held_shuttles = ((1U << SHUTTLES / 2) - 1) << bulletin->place * SHUTTLES / 2;
     bulletin->neighbours = (struct neighbour *)(bulletin + 1);
@@ -150,7 +150,8 @@ static bool reclaim_note(struct bulletin *bulletin, uint64_t mark)
     if (!bulletin_is_in_use(bulletin, earlier, mark) ||
         reclaim(bulletin, earlier + FREED_TOGETHER * MARK_SEQUENCE, mark))
         return true;
-    for (int i = 0; i < PAUSES && !bulletin->idleness->crowded; i++) cpu_relax();
+    bool has_own_core = bulletin->context->crowding == 1 && !bulletin->context->idleness.crowded;
+    for (int i = 0; has_own_core && i < PAUSES; i++) cpu_relax();
     return false;
 }
 

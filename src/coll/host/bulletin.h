@@ -106,7 +106,7 @@ struct bulletin {
     bool puts_off_wakes;
     uint64_t owed_wakes; /* by place, modulo the bits */
 
-    const struct idleness *idleness;
+    const struct context *context;
     bool is_absent;
     int awaited; /* for reports: the place that this rank last waited for, */
     uint64_t awaited_mark;
@@ -194,6 +194,12 @@ static inline void bulletin_publish(struct bulletin *bulletin, struct collective
     atomic_store_explicit(&note->mark, mark, memory_order_release);
     bulletin->note_marks[bulletin_slot(mark)] = mark;
     collective->moved = true;
+}
+
+/* Few will poll the next collective's note just yet, so its line can be claimed ahead. */
+static inline void bulletin_claim_next_note(const struct bulletin *bulletin, uint64_t phase)
+{
+    prefetch_to_write(bulletin_note(bulletin, phase + MARK_SEQUENCE, bulletin->place));
 }
 
 /* For a rank that has made its first post and will read nothing, before it says so. Such ranks

@@ -230,6 +230,7 @@ void host_announce(struct run *run, int root, const struct blocks *blocks, const
         total += all[i].bytes;
     }
     for (int i = 0; i < bulletin->size - 1; i++) all[i].total = total;
+    bulletin_claim_next_note(bulletin, bulletin->phase + MARK_PHASE);
     offer(begin(run), all, bytes, EVERYONE);
 }
 
