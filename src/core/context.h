@@ -54,9 +54,10 @@ struct idleness {
     long switches;
     atomic_int yielders; /* these three change only under the lock */
     atomic_int sleepers;
-    atomic_int dormant;  /* who has armed the transports, and left */
+    atomic_int dormant; /* who has armed the transports, and left */
     bool roused;
-    int alarm; /* an eventfd that ends the sleepers' sleep */
+    int alarm;         /* an eventfd that ends the sleepers' sleep */
+    int64_t next_doze; /* the earliest */
 };
 
 /* Finds a communicator by its id, whose low bits are its slot. */

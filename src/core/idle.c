@@ -21,6 +21,7 @@ enum {
 };
 
 #define SHORTEST_CROWDED_NAP (4 * MILLISECOND)
+#define DOZE_PAUSE (8 * SHORTEST_CROWDED_NAP)
 #define LONGEST_NAP (100 * MILLISECOND)
 #define LONGEST_UNWATCHED_NAP (10 * MILLISECOND)
 
@@ -113,11 +114,13 @@ static void nap(struct context *context, struct idle_spell *spell, int64_t short
     if (shm && !spell->is_ready_to_nap && !list_empty(&context->tasks)) {
         spell->is_ready_to_nap = shm->ops->arm(shm);
         if (!spell->is_ready_to_nap) yield(context);
+        context->waits_on_host |= spell->is_ready_to_nap; /* the network is armed next */
         return;
     }
     spell->is_ready_to_nap = false;
     struct pollfd watches[1 + IDLE_WATCHES] = {{.fd = idleness->alarm, .events = POLLIN}};
     int64_t longest = idle_arm(context, watches + 1);
+    context->waits_on_host = false;
     if (!longest || idleness->roused) {
         yield(context);
         return;
@@ -136,6 +139,7 @@ static void nap(struct context *context, struct idle_spell *spell, int64_t short
         idleness->roused = false;
     }
     if (watches[1].revents) context->next_attendance = 0;
+    context->waits_on_host = watches[1].revents && watches[2].fd >= 0 && !watches[2].revents;
 }
 
 static void read_clock(struct idle_spell *spell)
@@ -144,8 +148,9 @@ static void read_clock(struct idle_spell *spell)
     if (!spell->start) spell->start = spell->now;
 }
 
-/* A first nap for a task that needs only its neighbours, at a fraction of the cost. Nothing else
- * ends it early, but the service thread goes on with whatever else is under way. */
+/* A first nap for a task that needs only its neighbours, at a fraction of the cost. The network
+ * cannot end it, so once one has run out, there is a while without: a rank of another host may have
+ * been waiting for this one, and if not, waits are so long that their cost does not matter. */
 static void doze(struct context *context, struct idle_spell *spell)
 {
     struct transport *shm = context->shm.transport;
@@ -157,6 +162,8 @@ static void doze(struct context *context, struct idle_spell *spell)
     lock_release(&context->lock);
     shm->ops->doze(shm, SHORTEST_CROWDED_NAP);
     lock_acquire(&context->lock);
+    int64_t now = clock_now();
+    if (now - spell->now >= SHORTEST_CROWDED_NAP) context->idleness.next_doze = now + DOZE_PAUSE;
     spell->has_dozed = true;
 }
 
@@ -178,7 +185,8 @@ void idle(struct context *context, struct idle_spell *spell, int64_t deadline)
     unsigned spins = context->network.transport ? SPINS_WITH_NETWORK : SPINS;
     if (unlikely(context->idleness.yields_in_vain) && should_sleep_at_once(context, spell)) {
         read_clock(spell);
-        if (context->waits_on_host && !spell->has_dozed && deadline == NEVER)
+        if (context->waits_on_host && !spell->has_dozed && deadline == NEVER &&
+            spell->now >= context->idleness.next_doze)
             doze(context, spell);
         else
             nap(context, spell, SHORTEST_CROWDED_NAP, deadline);
