@@ -1,10 +1,10 @@
-noinst_PROGRAMS += bench/floor bench/message_floor bench/rma bench/rma_cache bench/yardstick
+noinst_PROGRAMS += bench/floor bench/message_floor bench/put_poll bench/rma_cache bench/yardstick
 EXTRA_DIST += bench/peers.py bench/race bench/rma-figures bench/sweep bench/sweep_plan.py
 
 bench_message_floor_LDADD = libinternal.la -ldl
 bench_message_floor_LDFLAGS = -no-install
-bench_rma_LDADD = libsinew.la
-bench_rma_LDFLAGS = -no-install
+bench_put_poll_LDADD = libsinew.la
+bench_put_poll_LDFLAGS = -no-install
 bench_rma_cache_LDADD = libinternal.la -ldl
 bench_rma_cache_LDFLAGS = -no-install
 bench_yardstick_SOURCES = bench/yardstick.c bench/native/mpi.h
@@ -12,7 +12,7 @@ bench_yardstick_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench/native
 bench_yardstick_LDADD = libsinew.la -lm
 bench_yardstick_LDFLAGS = -no-install
 
-# bench/sweep bench/sweep_plan.py builds it again for each MPI. Here it gets the project's warnings.
+# bench/sweep builds it again for each MPI. Here it gets the project's warnings.
 EXTRA_DIST += bench/over_mpi.c
 if HAVE_OPENMPI
 check_LTLIBRARIES += bench/libover_mpi.la

@@ -1,7 +1,3 @@
-noinst_PROGRAMS += bench/collectives
-bench_collectives_LDADD = libsinew.la
-bench_collectives_LDFLAGS = -no-install
-
 if HAVE_CHECK
 TESTS += test/coll/coll
 check_PROGRAMS += test/coll/coll

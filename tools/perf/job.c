@@ -80,6 +80,14 @@ const char *job_transports(void)
     return text;
 }
 
+const char *job_shape(void)
+{
+    static char text[64];
+    snprintf(text, sizeof text, "%d rank%s on %d host%s", ranks, ranks == 1 ? "" : "s", host_count,
+             host_count == 1 ? "" : "s");
+    return text;
+}
+
 bool job_join(void)
 {
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = report_hang}, NULL);

@@ -75,6 +75,9 @@ sinew_traffic job_route(int peer);
 /* Those that rank 0 uses, as in "shm, rc (mlx5_0)". */
 const char *job_transports(void);
 
+/* As in "4 ranks on 2 hosts". */
+const char *job_shape(void);
+
 double largest_of_ranks(double value);
 double median(double *values, size_t count);
 

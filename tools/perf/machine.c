@@ -77,7 +77,7 @@ void print_hosts(void)
              job_transports());
     job_describe("gathering the hosts' names");
     check(sinew_allgather(world, own, all, sizeof own, NULL));
-    if (rank == 0) printf("job         %d ranks on %d hosts\n", ranks, host_count);
+    if (rank == 0) printf("job         %s\n", job_shape());
     for (int r = 0, shown = 0; rank == 0 && r < ranks && shown < HOSTS_SHOWN; r++) {
         if (host_of[r] != r) continue;
         printf("rank %-6d %s\n", r, all[r]);

@@ -2,8 +2,7 @@
 
 static void begin(void)
 {
-    printf("# sinew-perf %s: %d ranks on %d %s, over %s\n", sinew_version(), ranks, host_count,
-           host_count == 1 ? "host" : "hosts", job_transports());
+    printf("# sinew-perf %s: %s, over %s\n", sinew_version(), job_shape(), job_transports());
 }
 
 static void begin_operation(const struct trial *trial)

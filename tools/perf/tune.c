@@ -117,9 +117,8 @@ static bool would_lose_something(const char *path)
 
 static void write_settings(FILE *file, const double *values)
 {
-    fprintf(file, "# Written by sinew-perf --tune %s, with %d ranks on %d %s, over %s.\n",
-            sinew_version(), ranks, host_count, host_count == 1 ? "host" : "hosts",
-            job_transports());
+    fprintf(file, "# Written by sinew-perf --tune %s, with %s, over %s.\n", sinew_version(),
+            job_shape(), job_transports());
     fprintf(file, "# To use it, set SINEW_SETTINGS_FILE to its path.\nversion = %d\n",
             SETTINGS_FILE_VERSION);
     for (int i = 0; i < INPUTS; i++)
