@@ -62,6 +62,8 @@ enum {
     /* Until the costs are known, trials come more often. */
     EARLY_COPIES = 256,
     COPIES_PER_EARLY_TRIAL = 13,
+    /* The reader of a copy that went past the cache has to go to memory, so it must win clearly. */
+    ADVANTAGE_NEEDED = 2,
     FIRST_GUESS = 64,
 };
 
@@ -81,14 +83,6 @@ static void note_cost(unsigned *known, size_t cost)
                            : before + divide_up(min_size(cost - before, before), 4);
 }
 
-/* Its reader then has to go to memory, so it must win clearly: by 2 to begin, and by 1.5 to stay.
- */
-static bool is_better_past_cache(const struct handoff *handoff)
-{
-    const unsigned *costs = handoff->nanoseconds_per_kib;
-    return 2 * costs[0] > (handoff->goes_past_cache ? 3 : 4) * costs[1];
-}
-
 void handoff_copy_large(struct handoff *handoff, void *to, const void *from, size_t bytes)
 {
     unsigned copies = ++handoff->copies;
@@ -100,6 +94,7 @@ void handoff_copy_large(struct handoff *handoff, void *to, const void *from, siz
     }
     int64_t start = clock_now();
     copy_one_way(to, from, bytes, turn);
-    note_cost(&handoff->nanoseconds_per_kib[turn], (clock_now() - start) * KIB / bytes);
-    if (turn) handoff->goes_past_cache = is_better_past_cache(handoff);
+    unsigned *costs = handoff->nanoseconds_per_kib;
+    note_cost(&costs[turn], (clock_now() - start) * KIB / bytes);
+    if (turn) handoff->goes_past_cache = costs[0] > ADVANTAGE_NEEDED * costs[1];
 }
