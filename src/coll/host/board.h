@@ -35,8 +35,8 @@ struct board {
 };
 
 #define board_for_each(item, board)                                                                \
-    for (__auto_type item = &(board)->lanes[0]; (item) < (board)->lanes + (board)->lane_count;     \
-         (item)++)
+    for (__typeof__ (&(board)->lanes[0])(item) = (board)->lanes;                                   \
+         (item) < (board)->lanes + (board)->lane_count; (item)++)
 
 int board_create(sinew_comm *comm);
 void board_detach(sinew_comm *comm); /* lets go of the shared memory */
