@@ -40,9 +40,7 @@ include tools/Makefile.inc
 include man/Makefile.inc
 include packaging/Makefile.inc
 include examples/Makefile.inc
-include examples/rma.inc
 include bench/Makefile.inc
-include examples/service.inc
 include test/Makefile.inc
 include test/launch/Makefile.inc
 include test/transport/Makefile.inc

@@ -1,12 +1,17 @@
 noinst_PROGRAMS += bench/floor bench/message_floor bench/put_poll bench/rma_cache bench/yardstick
+noinst_PROGRAMS += bench/embedding bench/stream
 EXTRA_DIST += bench/peers.py bench/race bench/rma-figures bench/sweep bench/sweep_plan.py
 
 bench_message_floor_LDADD = libinternal.la -ldl
 bench_message_floor_LDFLAGS = -no-install
+bench_embedding_LDADD = libsinew.la
+bench_embedding_LDFLAGS = -no-install
 bench_put_poll_LDADD = libsinew.la
 bench_put_poll_LDFLAGS = -no-install
 bench_rma_cache_LDADD = libinternal.la -ldl
 bench_rma_cache_LDFLAGS = -no-install
+bench_stream_LDADD = libsinew.la
+bench_stream_LDFLAGS = -no-install
 bench_yardstick_SOURCES = bench/yardstick.c bench/native/mpi.h
 bench_yardstick_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench/native
 bench_yardstick_LDADD = libsinew.la -lm

@@ -1,7 +1,3 @@
-noinst_PROGRAMS += examples/survivor
-examples_survivor_LDADD = libsinew.la
-examples_survivor_LDFLAGS = -no-install
-
 EXTRA_DIST += test/fail/containers test/fail/launcher
 TESTS += test/fail/launcher
 

@@ -1,14 +1,6 @@
 TESTS += test/stream/programs
 EXTRA_DIST += test/stream/programs
 
-noinst_PROGRAMS += examples/loopback examples/pipeline bench/stream
-examples_loopback_LDADD = libsinew.la
-examples_loopback_LDFLAGS = -no-install
-examples_pipeline_LDADD = libsinew.la
-examples_pipeline_LDFLAGS = -no-install
-bench_stream_LDADD = libsinew.la
-bench_stream_LDFLAGS = -no-install
-
 if HAVE_CHECK
 TESTS += test/stream/stream
 check_PROGRAMS += test/stream/stream
