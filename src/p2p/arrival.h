@@ -40,13 +40,12 @@ static inline void arrival_await(struct receive *receive, const struct envelope 
     match_append(&matcher_of(envelope)->receives, &receive->entry, envelope->rank, envelope->tag);
 }
 
-/* The peer that a receive names, if all is well with it and no message is waiting. Else NULL. */
+/* The one peer that a receive names, if all is well with it and no message is waiting. Else NULL.
+ */
 static ALWAYS_INLINE struct peer *arrival_quiet_source(const struct envelope *envelope)
 {
     const sinew_comm *comm = envelope->comm;
-    if (envelope->rank == SINEW_ANY_RANK || comm->breach.code ||
-        !list_empty(&matcher_of(envelope)->arrivals.entries))
-        return NULL;
+    if (comm->breach.code || !list_empty(&matcher_of(envelope)->arrivals.entries)) return NULL;
     struct peer *peer = comm->context->peers[comm_member(comm, envelope->rank)];
     return peer && peer->state == PEER_OPEN ? peer : NULL;
 }

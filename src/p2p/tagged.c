@@ -142,9 +142,9 @@ static __attribute__((noinline)) int receive_eagerly(sinew_comm *comm, int from,
 }
 
 /* The usual case of a receive with a request: there is nothing to do but wait. */
-static ALWAYS_INLINE int post_receive(sinew_comm *comm, int from, uint64_t tag, void *data,
-                                      size_t capacity, sinew_status *status,
-                                      sinew_request **request)
+static __attribute__((noinline)) int post_receive(sinew_comm *comm, int from, uint64_t tag,
+                                                  void *data, size_t capacity, sinew_status *status,
+                                                  sinew_request **request)
 {
     struct context *context = comm->context;
     struct envelope envelope = {comm, CLASS_TAGGED, from, tag, 0};
@@ -171,9 +171,10 @@ int sinew_recv(sinew_comm *comm, int from, uint64_t tag, void *data, size_t capa
     int result = check_source(comm, from);
     if (likely(result == SINEW_OK)) result = buffer_check("receive", data, capacity);
     if (unlikely(result != SINEW_OK)) return result;
-    if (request) return post_receive(comm, from, tag, data, capacity, status, request);
-    if (from != SINEW_ANY_RANK && tag != SINEW_ANY_TAG)
-        return receive_eagerly(comm, from, tag, data, capacity, status);
+    if (likely(from != SINEW_ANY_RANK)) {
+        if (request) return post_receive(comm, from, tag, data, capacity, status, request);
+        if (tag != SINEW_ANY_TAG) return receive_eagerly(comm, from, tag, data, capacity, status);
+    }
     return receive_by_request(comm, from, tag, data, capacity, status, request);
 }
 
