@@ -34,7 +34,7 @@ static void begin(struct alltoall *alltoall)
     state->reports[placement_of(collective)->local_rank] = state->report = (struct report *)half;
     state->inbound = half ? half + state->bundles_at : NULL;
     if (half) {
-        *state->report = (struct report){.failed_rank = -1};
+        *state->report = (struct report){.failed_rank = -1, .budget = state->budget};
         state->offset = board->arena_offset + (half - board->arena);
         bundles_write_sections(alltoall, (char *)(state->report + 1));
     }
@@ -59,7 +59,13 @@ static bool find_reports(struct alltoall *alltoall)
     if (!host_exchange_step(&alltoall->host)) return false;
     board_for_each (lane, board) {
         size_t offset = state->offsets[lane->local_rank];
-        state->reports[lane->local_rank] = offset ? (const void *)(lane->segment + offset) : NULL;
+        const struct report *report = offset ? (const void *)(lane->segment + offset) : NULL;
+        /* An agreement that failed, or came garbled, may have left neighbours at odds. */
+        if (unlikely(report && report->budget != state->budget)) {
+            flight_fail_malformed(&alltoall->direct, lane->rank);
+            report = NULL;
+        }
+        state->reports[lane->local_rank] = report;
     }
     return true;
 }

@@ -8,6 +8,7 @@ struct report {
     _Alignas(CACHE_LINE) atomic_uint is_final; /* its bundles are all there; stored last */
     uint32_t has_direct_block;
     int32_t failed_rank; /* -1, or where a failure began that cost it a bundle */
+    size_t budget;       /* which its layout follows from */
 };
 
 /* Sections and bundles each begin with one of these for each distance round the ring of hosts, and
