@@ -40,7 +40,8 @@ int bulletin_create(sinew_comm *comm)
     bulletin->place = placement->local_rank;
     bulletin->shm = comm->context->shm.transport;
     bulletin->context = comm->context;
-    bulletin->puts_off_wakes = comm->context->idleness.yields_in_vain && comm->context->crowding > 1;
+    bulletin->puts_off_wakes =
+        comm->context->idleness.yields_in_vain && comm->context->crowding > 1;
     if (size == 2)
         bulletin->held_shuttles = ((1U << SHUTTLES / 2) - 1) << bulletin->place * SHUTTLES / 2;
     bulletin->neighbours = (struct neighbour *)(bulletin + 1);

@@ -59,13 +59,20 @@ static void extend(struct run *run, const char *before, char *onward, struct win
     size_t offset = window.first * reduction->element_bytes;
     size_t bytes = window.count * reduction->element_bytes;
     const char *input = scan->input + offset;
-    char *joined = scan->is_inclusive ? scan->result + offset : onward;
-    if (joined && before)
-        reduction_fold(reduction, joined, (const char *[]){before, input}, 2, 0, window.count);
-    else if (joined)
-        run_copy(joined, input, bytes);
-    if (scan->is_inclusive && onward) copy_bytes(onward, joined, bytes);
-    if (!scan->is_inclusive && before) copy_bytes(scan->result + offset, before, bytes);
+    const char *operands[] = {before, input};
+    if (scan->is_inclusive) {
+        char *result = scan->result + offset;
+        if (before)
+            reduction_fold(reduction, result, operands, 2, 0, window.count);
+        else
+            run_copy(result, input, bytes);
+        if (onward) copy_bytes(onward, result, bytes);
+    } else if (before) {
+        if (onward) reduction_fold(reduction, onward, operands, 2, 0, window.count);
+        copy_bytes(scan->result + offset, before, bytes);
+    } else if (onward) {
+        copy_bytes(onward, input, bytes);
+    }
 }
 
 /* Pieces flow down the chain of ranks, so each rank combines each element once. */

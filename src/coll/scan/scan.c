@@ -29,12 +29,17 @@ static void scan_only_host(struct run *run)
     host_scan(run, run->call.send, run->call.recv, run_is(run, COLLECTIVE_SCAN));
 }
 
-/* What the scan of its host alone gives this rank, or NULL for nothing. */
+/* Whether the scan of its host alone gives this rank anything, */
+static bool has_local_result(const struct run *run)
+{
+    return run_is(run, COLLECTIVE_SCAN) ||
+           (has_neighbours(run) && run_placement(run)->local_rank > 0);
+}
+
+/* and where that is. For a rank by itself, it is the input. */
 static const char *local_result(const struct run *run)
 {
-    bool is_inclusive = run_is(run, COLLECTIVE_SCAN);
-    if (!has_neighbours(run)) return is_inclusive ? run->call.send : NULL;
-    return is_inclusive || run_placement(run)->local_rank > 0 ? run->call.recv : NULL;
+    return has_neighbours(run) ? run->call.recv : run->call.send;
 }
 
 /* An exclusive scan leaves out the last rank's input, which later hosts need. */
@@ -62,12 +67,13 @@ static void scan_across(struct run *run)
     if (is_on_first_host(run))
         run->prefix = NULL;
     else
-        run->prefix =
-            local || call->send == call->recv ? run_allocate(run, call->bytes) : call->recv;
+        run->prefix = has_local_result(run) || call->send == call->recv
+                          ? run_allocate(run, call->bytes)
+                          : call->recv;
     if (team.place < 0 || collective_has_failed(&run->collective)) return;
     if (run->partial)
         reduction_apply(&call->reduction, run->partial, local, run->partial, call->count);
-    team_scan(run, team, run->partial ? run->partial : local ? local : call->send, run->prefix);
+    team_scan(run, team, run->partial ? run->partial : local, run->prefix);
 }
 
 static void share_prefix(struct run *run)
@@ -80,10 +86,10 @@ static void combine(struct run *run)
 {
     const struct call *call = &run->call;
     const char *local = local_result(run);
-    if (run->prefix && local)
+    if (run->prefix && has_local_result(run))
         reduction_apply(&call->reduction, call->recv, run->prefix, local, call->count);
     else
-        run_copy(call->recv, local ? local : run->prefix, call->bytes);
+        run_copy(call->recv, has_local_result(run) ? local : run->prefix, call->bytes);
 }
 
 static int describe(struct call *call, sinew_comm *comm, enum collective_kind kind,
