@@ -38,7 +38,7 @@ static bool begin(struct run *run)
     run->is_called_off = false;
     run->small_used = 0;
     run->operand = (struct iovec){0};
-    bulletin->phase = bulletin_mark_of(collective->sequence);
+    bulletin_begin_collective(bulletin, collective->sequence);
     if (run->bulletin) bulletin_claim_next_note(bulletin, bulletin->phase);
     if (unlikely(run->call.reduction.element_bytes > REDUCTION_BLOCK)) {
         run->call.reduction.spare = run_allocate(run, run->call.reduction.element_bytes);

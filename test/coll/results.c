@@ -60,6 +60,19 @@ ON_RANKS(runs_plans_again_and_again)
     }
 }
 
+/* All-to-alls take places in the sequence, and so decide which of the bulletin's notes is next. */
+ON_RANKS(uses_a_note_again_after_all_to_alls)
+{
+    enum { NOTES_IN_A_LAP = 64 };
+    for (int lap = 0; lap < 2; lap++) {
+        int value = rank == 0 ? 7 + lap : 0;
+        EXPECT_OK(sinew_bcast(world, &value, sizeof value, 0, NULL));
+        EXPECT_EQUAL(value, 7 + lap);
+        for (int i = 1; lap == 0 && i < NOTES_IN_A_LAP; i++)
+            EXPECT_OK(sinew_alltoall(world, NULL, NULL, 0, NULL));
+    }
+}
+
 /* Ranks that only write get as far ahead as they can, and must overwrite nothing unread. */
 ON_RANKS(lets_writers_run_ahead)
 {

@@ -305,6 +305,14 @@ static inline void bulletin_end_phase(struct bulletin *bulletin)
     bulletin_pass(bulletin, 0);
 }
 
+/* All-to-alls leave the receipt behind, and a writer may be waiting for it to pass their marks. */
+static inline void bulletin_begin_collective(struct bulletin *bulletin, uint64_t sequence)
+{
+    if (bulletin->phase == bulletin_mark_of(sequence)) return;
+    bulletin->phase = bulletin_mark_of(sequence);
+    if (bulletin->notes) bulletin_pass(bulletin, 0);
+}
+
 static inline void bulletin_end_collective(struct bulletin *bulletin, uint64_t sequence)
 {
     bulletin->phase = bulletin_mark_of(sequence + 1);
