@@ -27,6 +27,7 @@ struct service {
     atomic_bool stopping;
     atomic_bool urgent; /* it has just been given a first hold */
     atomic_bool guards;
+    atomic_bool watches;
     atomic_uint holds; /* changes only under the lock */
 
     /* The thread's own. */
@@ -71,6 +72,11 @@ static bool is_needed(const struct service *service)
     return service->context->has_notices || (network && network->unsent);
 }
 
+static bool should_visit(const struct service *service)
+{
+    return service->watches || is_needed(service);
+}
+
 /* Takes turns until there is nothing to do, and plans the sleep. False if the lock is wanted. */
 static bool serve(struct service *service, struct rest *rest)
 {
@@ -107,7 +113,7 @@ static bool visit(struct service *service, struct rest *rest)
     *rest = unwatched_rest(NEVER);
     int64_t last_event = service->last_event;
     context->idleness.dormant &= ~DORMANT_SERVICE;
-    bool sleeps = !is_needed(service) || context->idleness.sleepers || serve(service, rest);
+    bool sleeps = !should_visit(service) || context->idleness.sleepers || serve(service, rest);
     if (service->last_event != last_event) context_rouse_any(context);
     if (sleeps && service->holds) context->idleness.dormant |= DORMANT_SERVICE;
     has_taken_turns(service);
@@ -139,7 +145,7 @@ static void *run(void *subject)
         /* On a crowded core one yield outlasts any pause, and standing in would only prolong it. */
         if (atomic_load_explicit(&service->context->idleness.yielders, memory_order_relaxed))
             rest = unwatched_rest(LONGEST_PAUSE);
-        else if (is_present || (is_needed(service) && !visit(service, &rest)))
+        else if (is_present || (should_visit(service) && !visit(service, &rest)))
             rest = stand_by(service);
         if (!service->holds) rest = unwatched_rest(service->guards ? GUARD_PAUSE : NEVER);
     }
@@ -193,6 +199,11 @@ int service_guard(struct context *context)
     context->service->guards = true;
     eventfd_write(context->service->alarm, 1);
     return SINEW_OK;
+}
+
+void service_watch(struct context *context)
+{
+    if (service_guard(context) == SINEW_OK) context->service->watches = true;
 }
 
 static void guard_unsent(void *subject)

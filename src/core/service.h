@@ -21,6 +21,10 @@ COLD int service_guard(struct context *context);
 /* The same, but only once the network holds back a send that was reported complete. */
 void service_guard_on_demand(struct context *context);
 
+/* Guards, and takes one turn at each look if the program has taken none since the last.
+ * Should it not start, the news waits for the program's own turns. */
+COLD void service_watch(struct context *context);
+
 /* Holds it for good, on the cores nearest the network adapter. */
 int service_hold_near_network(struct context *context);
 

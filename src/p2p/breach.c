@@ -1,5 +1,6 @@
 #include "p2p/breach.h"
 
+#include "core/progress.h"
 #include "p2p/active.h"
 #include "p2p/arrival.h"
 #include "p2p/send.h"
@@ -256,6 +257,9 @@ int sinew_check_rank(sinew_comm *comm, int rank)
     if (!comm) return fail_no_comm();
     if (!comm_has_rank(comm, rank)) return fail_rank(comm, "the rank to check", rank);
     context_enter(comm->context);
+    /* The program may do nothing else but ask. */
+    progress_attend(comm->context, clock_now());
+    progress_turn(comm->context);
     const struct peer *peer = known_member(comm, rank);
     int result = peer && peer->state != PEER_OPEN ? fail_peer(peer) : SINEW_OK;
     context_leave(comm->context);

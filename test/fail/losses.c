@@ -34,6 +34,13 @@ ON_LIVES(tells_those_that_never_talked_to_the_dead, 1 << 3)
     shrink_without(world, 1 << 3);
 }
 
+ON_LIVES(tells_a_rank_that_only_asks, 1 << 1)
+{
+    kill_rank(1);
+    while (sinew_check_rank(world, 1) == SINEW_OK) usleep(1000);
+    EXPECT_MENTION("rank 1 was lost");
+}
+
 ON_LIVES(ends_a_sparse_exchange_that_was_under_way, 1 << 4)
 {
     report_to(4);
@@ -84,8 +91,7 @@ ON_LIVES(fails_what_reaches_into_the_window_of_the_dead, 1 << 2)
     int64_t word = 0;
     EXPECT_OK(sinew_window_alloc(world, sizeof word, &(void *){NULL}, &window));
     kill_rank(2);
-    EXPECT_LOSS(sinew_recv(world, 2, 0, NULL, 0, NULL, NULL), 2);
-    sinew_progress(world, 0); /* the receive may have failed ahead of the turn that acts on it */
+    while (sinew_get(window, 2, 0, &word, sizeof word, NULL) == SINEW_OK) usleep(1000);
     EXPECT_LOSS(sinew_get(window, 2, 0, &word, sizeof word, NULL), 2);
     EXPECT_LOSS(sinew_atomic(window, 2, 0, SINEW_INT64, SINEW_SUM, &word, &word, NULL), 2);
     EXPECT_LOSS(sinew_window_free(window), 2);

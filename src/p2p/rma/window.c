@@ -1,5 +1,6 @@
 #include "p2p/rma/window.h"
 
+#include "core/service.h"
 #include "p2p/rma/nic.h"
 
 #include <stdlib.h>
@@ -91,9 +92,13 @@ static int map(struct context *context, struct target *target, const struct wind
     if (peer)
         target->mapped = card->is_lent ? map_pages(peer->link, target, &card->locator)
                                        : map_view(peer, target, &card->locator);
-    if (target->mapped) return SINEW_OK;
-    return fail(SINEW_ERR_MEMORY, "cannot map the %zu bytes of rank %u (see ulimit -v)",
-                target->bytes, target->peer);
+    if (!target->mapped)
+        return fail(SINEW_ERR_MEMORY, "cannot map the %zu bytes of rank %u (see ulimit -v)",
+                    target->bytes, target->peer);
+    /* Loads and stores take no turn of progress, so a rank that polls a word would never hear that
+     * its owner has died or wants it back. */
+    if (context->settings.progress_thread) service_watch(context);
+    return SINEW_OK;
 }
 
 int window_connect(sinew_window *window, const struct window_card *cards)
