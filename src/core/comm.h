@@ -16,7 +16,7 @@ struct sinew_comm {
     uint32_t id;      /* this process's */
     uint64_t key;     /* the same on all members */
     uint64_t splits;
-    unsigned dependents; /* windows and the like, which must be freed first */
+    unsigned dependents; /* windows, which must be freed first */
     struct list link;
 
     /* The state of the layers above. */

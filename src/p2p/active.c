@@ -91,6 +91,13 @@ static void finish_first(struct mailbox *mailbox)
         callback_schedule(mailbox->context, &mailbox->callback);
 }
 
+/* Its later letters go too, so that handlers never see a gap. */
+static COLD void lose_sender(struct mailbox *mailbox)
+{
+    peer_lose(mailbox->peer, "there was no memory to keep its active message");
+    list_for_each (item, &mailbox->letters) container_of(item, struct letter, link)->comm = NULL;
+}
+
 static void on_fetched(sinew_request *request)
 {
     struct mailbox *mailbox = container_of(request, struct mailbox, receive.request);
@@ -101,8 +108,7 @@ static void on_fetched(sinew_request *request)
         callback_schedule(mailbox->context, &mailbox->callback);
         return;
     }
-    if (result != SINEW_ERR_PEER && result != SINEW_ERR_ABORTED)
-        warning("out of memory: an active message from rank %u is dropped", mailbox->peer->id);
+    if (result != SINEW_ERR_PEER && result != SINEW_ERR_ABORTED) lose_sender(mailbox);
     finish_first(mailbox);
 }
 

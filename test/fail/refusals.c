@@ -125,6 +125,7 @@ extern char __executable_start, __etext;         /* NOLINT(*reserved-identifier,
 
 static _Atomic long allocations_left = -1;
 static atomic_int peers_to_refuse;
+static atomic_size_t size_to_refuse;
 
 /* The test's own allocations never fail. */
 static bool is_refused(const char *caller)
@@ -137,6 +138,7 @@ static bool is_refused(const char *caller)
 
 EXPORTED void *malloc(size_t size)
 {
+    if (size && size == size_to_refuse) return NULL;
     return is_refused(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
 }
 
@@ -245,6 +247,45 @@ static int miss_a_first_message(void)
 ON_RANKS(loses_a_sender_whose_first_message_it_had_no_memory_for)
 {
     if (job_uses_network()) EXPECT_EQUAL(live(miss_a_first_message), WORKED);
+}
+
+static void count_message(const sinew_active_message *message, void *count)
+{
+    (void)message;
+    ++*(int *)count;
+}
+
+/* Both messages are waiting when rank 1 sets its handler. */
+static int miss_an_active_message(void)
+{
+    static char payload[MIB];
+    sinew_request *requests[2] = {0};
+    int handled = 0;
+    world = world_open(NULL);
+    if (rank == 0) {
+        EXPECT_OK(sinew_send_active(world, 1, 0, NULL, 0, payload, MIB, &requests[0]));
+        EXPECT_OK(sinew_send_active(world, 1, 0, NULL, 0, payload, 1, &requests[1]));
+        EXPECT_OK(sinew_wait(&requests[1], SINEW_FOREVER));
+        report_to(1);
+        sinew_wait(&requests[0], SINEW_FOREVER);
+        EXPECT_EQUAL(sinew_recv(world, 1, 0, NULL, 0, NULL, NULL), SINEW_ERR_PEER);
+    } else {
+        report_to(1);
+    }
+    if (rank == 1) {
+        size_to_refuse = MIB;
+        EXPECT_OK(sinew_handler_set(world, 0, count_message, &handled));
+        EXPECT_ERROR(sinew_progress(world, SINEW_FOREVER), SINEW_ERR_PEER, "no memory");
+        EXPECT_EQUAL(sinew_progress(world, 0), SINEW_ERR_TIMEOUT);
+        EXPECT_EQUAL(handled, 0);
+    }
+    EXPECT_OK(sinew_finalize(world));
+    return WORKED;
+}
+
+ON_RANKS(loses_a_sender_whose_active_message_it_had_no_memory_for)
+{
+    EXPECT_EQUAL(live(miss_an_active_message), WORKED);
 }
 #endif
 
