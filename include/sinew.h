@@ -1,10 +1,13 @@
 /* Sinew: moves data between the processes of a job.  SPDX-License-Identifier: BSD-3-Clause
  *
  * Conventions
- * - A call returns SINEW_OK or a negative code, and sinew_last_error() then names the cause.
- * - Calls that make, change or free an object are named after it, as sinew_queue_add() is. Those
- *   that move data begin with their verb, and take the communicator or window first.
- * - Sizes and offsets count bytes, and timeouts milliseconds. A buffer of no bytes may be NULL.
+ * - A call returns SINEW_OK, or the number that it is asked for. It fails with a negative code, and
+ *   sinew_last_error() then names the cause.
+ * - Calls on an object are named after it, as sinew_queue_add() and sinew_stream_put() are.
+ *   Messages, collectives and one-sided operations are named by their verb, and take the
+ *   communicator or window first.
+ * - Sizes and offsets are in bytes, and timeouts in milliseconds. Reductions count elements.
+ * - A buffer of no bytes may be NULL, and freeing NULL does nothing.
  * - With a NULL `request` an operation blocks. Otherwise it returns at once, and `*request` is
  *   NULL if it has already finished or failed.
  * - Buffers and `status` are borrowed until the operation completes. Arrays of sizes, offsets and
@@ -67,7 +70,8 @@ const char *sinew_version(void);
 
 /* ---- Settings -------------------------------------------------------------------------------- */
 
-/* A config overrides the SINEW_* variables. Names are in lower case, without the prefix. */
+/* A config overrides the SINEW_* variables. Names are in lower case, without the prefix. A call
+ * that takes a config does not need it after returning. */
 int sinew_config_create(sinew_config **config);
 int sinew_config_set(sinew_config *config, const char *name, const char *value);
 void sinew_config_free(sinew_config *config);
@@ -141,8 +145,9 @@ int sinew_comm_dup(sinew_comm *comm, sinew_comm **copy);
 int sinew_comm_create_group(sinew_comm *comm, const int *ranks, int count, uint64_t tag,
                             sinew_comm **group);
 
-/* Waits for its collectives, but for no other rank's call of this. Its sends go on, its unmatched
- * receives fail, messages for it are dropped, and its plans are freed. Windows must go first. */
+/* Waits for its collectives, but not for the other ranks to free it. Its sends go on, its unmatched
+ * receives fail, messages for it are dropped, and its plans are freed. It fails on the world, and
+ * while the communicator has a window. */
 int sinew_comm_free(sinew_comm *comm);
 
 /* ---- Failures -------------------------------------------------------------------------------- */
@@ -162,7 +167,7 @@ int sinew_comm_shrink(sinew_comm *comm, sinew_comm **survivors);
 
 /* ---- Requests -------------------------------------------------------------------------------- */
 
-#define SINEW_FOREVER (-1)
+#define SINEW_FOREVER (-1) /* as a timeout */
 
 /* Returns the operation's result, frees the request and sets it to NULL. After SINEW_ERR_TIMEOUT it
  * is still alive; a timeout of 0 only tests. A NULL `*request` counts as finished. */
@@ -234,10 +239,10 @@ int sinew_listener_port(const sinew_listener *listener);
 /* Cancels its accepts and frees their requests. Communicators that were accepted go on. */
 void sinew_listener_free(sinew_listener *listener);
 
-/* `comm` is borrowed until the next client has connected. It can be cancelled. */
+/* Gives the next client's communicator, so `comm` is borrowed until then. It can be cancelled. */
 int sinew_accept(sinew_listener *listener, sinew_comm **comm, sinew_request **request);
 
-/* Calls again and again until a service answers, or the time is up. */
+/* Tries again and again until a service answers, or the time is up. */
 int sinew_connect(const sinew_config *config, const char *address, int timeout_ms,
                   sinew_comm **comm);
 
@@ -258,7 +263,8 @@ typedef struct {
 } sinew_status;
 
 /* A send is complete when its buffer is free again, which may take until it is received. Messages
- * from one rank match in the order sent, and receives in the order posted. */
+ * from one rank match in the order sent, and receives in the order posted. The second form, here
+ * and below, has the message in `count` pieces. */
 int sinew_send(sinew_comm *comm, int to, uint64_t tag, const void *data, size_t bytes,
                sinew_request **request);
 int sinew_sendv(sinew_comm *comm, int to, uint64_t tag, const struct iovec *pieces, size_t count,
@@ -281,9 +287,9 @@ int sinew_probe(sinew_comm *comm, int from, uint64_t tag, sinew_status *status, 
 
 /* ---- Active messages ------------------------------------------------------------------------- */
 
-#define SINEW_HANDLER_IDS 4096
+#define SINEW_HANDLER_IDS 4096 /* a handler's id is below this */
 
-/* It and its bytes, which are aligned for any type, last until the handler returns. */
+/* The message and its bytes, which are aligned for any type, last until the handler returns. */
 typedef struct {
     sinew_comm *comm;
     int source;
@@ -317,7 +323,8 @@ int sinew_progress(sinew_comm *comm, int timeout_ms);
  * the communicator's context, and ends with it at the latest. */
 
 /* Gives zeroed, page-aligned memory that the ranks of this host can map and that is registered with
- * the network, so that a transfer takes one copy or none. For no bytes it gives NULL. */
+ * the network, so that a transfer takes one copy or none. For no bytes it gives NULL. Freeing
+ * fails while a window, grant or transfer uses it. */
 int sinew_alloc(sinew_comm *comm, size_t bytes, void **data);
 int sinew_free(sinew_comm *comm, void *data);
 
@@ -458,7 +465,7 @@ int sinew_reduce_scatter(sinew_comm *comm, const void *send, void *recv, size_t 
 int sinew_reduce_scatterv(sinew_comm *comm, const void *send, void *recv, const size_t *counts,
                           sinew_type type, sinew_op op, sinew_request **request);
 
-/* Rank r gets the reduction of ranks 0 to r, or for an exscan to r - 1, and rank 0 then nothing. */
+/* Rank r gets the reduction of ranks 0 to r. An exscan stops at r - 1, and gives rank 0 nothing. */
 int sinew_scan(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
                sinew_op op, sinew_request **request);
 int sinew_exscan(sinew_comm *comm, const void *send, void *recv, size_t count, sinew_type type,
@@ -631,10 +638,10 @@ typedef struct {
 int sinew_grant(sinew_comm *comm, int to, void *data, size_t bytes, uint32_t access,
                 sinew_key *key);
 
-/* Never waits, and nothing touches the buffer once it returns. */
+/* Ends a grant. It never waits, and nothing touches the buffer once it returns. */
 int sinew_revoke(sinew_comm *comm, const sinew_key *key);
 
-/* For the grantee. This put is complete only when its data is visible. */
+/* For the grantee, by offset into the grant. This put is complete only when its data is visible. */
 int sinew_put_granted(sinew_comm *comm, const sinew_key *key, size_t offset, const void *data,
                       size_t bytes, sinew_request **request);
 int sinew_get_granted(sinew_comm *comm, const sinew_key *key, size_t offset, void *data,
@@ -673,11 +680,13 @@ int sinew_count_traffic(sinew_comm *comm, int rank, sinew_traffic *traffic);
 /* A stream is a bounded FIFO of items inside one process. The program or an operation writes it,
  * and the program or one operation reads it. Each end is for one thread at a time. */
 
-/* `capacity` is rounded up to a power of two, and 0 gives 1 MiB. SINEW_UINT8 suits any data. The
- * stream serves all communicators of the context, and ends with it at the latest. */
+/* `capacity` is in bytes, up to 1 GiB. It is rounded up to a power of two, and 0 gives 1 MiB.
+ * SINEW_UINT8 suits any data. The stream serves all communicators of the context, and ends with it
+ * at the latest. */
 int sinew_stream_create(sinew_comm *comm, sinew_type type, size_t capacity, sinew_stream **stream);
 
-/* Never waits. Operations that have lost their reader or the rest of their input fail. */
+/* Never waits. Operations on the stream fail if that leaves them without a reader, or without the
+ * rest of their input. */
 int sinew_stream_free(sinew_stream *stream);
 
 /* Contiguous bytes in a stream's own memory. What is read lies within one message. */
@@ -726,21 +735,24 @@ int sinew_recv_stream(sinew_comm *comm, int from, uint64_t tag, sinew_stream *st
  * it admits new ranks and tags until sinew_stream_end(). */
 int sinew_stream_listen(sinew_comm *comm, int from, uint64_t tag, sinew_stream *stream);
 
-/* One message into the stream that listens at `to`. It fails if none does. The end is complete once
- * all the puts are in that stream. */
+/* Puts one message into the stream that listens at `to`, and fails if none does. The second call
+ * ends the puts with that tag, and is complete once all of them are in that stream. */
 int sinew_stream_put(sinew_comm *comm, int to, uint64_t tag, const void *data, size_t bytes,
                      sinew_request **request);
 int sinew_stream_put_end(sinew_comm *comm, int to, uint64_t tag, sinew_request **request);
 
 typedef uint32_t sinew_collective_kind;
 enum {
-    SINEW_BCAST = 1,  /* counted in bytes */
-    SINEW_GATHER = 2, /* from here, in rounds: each is one ordinary call, with packed blocks */
+    /* A call's `count` is in bytes for this, */
+    SINEW_BCAST = 1,
+    /* in rounds for these, where a round is one ordinary call with packed blocks, */
+    SINEW_GATHER = 2,
     SINEW_SCATTER = 3,
     SINEW_ALLGATHER = 4,
     SINEW_ALLTOALL = 5,
     SINEW_REDUCE_SCATTER = 6,
-    SINEW_ALLREDUCE = 7, /* from here, in elements */
+    /* and in elements for these. */
+    SINEW_ALLREDUCE = 7,
     SINEW_REDUCE = 8,
     SINEW_SCAN = 9,
     SINEW_EXSCAN = 10,
@@ -765,8 +777,9 @@ typedef struct {
     uint64_t reserved[3];
 } sinew_streamed_call;
 
-/* Takes one place in the order of the communicator's collectives, and fails on all ranks if any
- * rank's stream does. `call` is not needed after it returns. */
+/* Runs a collective chunk by chunk, between streams. It takes one place in the order of the
+ * communicator's collectives, and fails on all ranks if any rank's stream does. `call` is not
+ * needed after it returns. */
 int sinew_stream_collective(sinew_comm *comm, const sinew_streamed_call *call,
                             sinew_request **request);
 
