@@ -49,6 +49,8 @@ JOBS = {
     "threads-2": Job(Layout((2,), threads=2), "openmpi5,intel", MIB, "threaded", ("threaded",), (4, 4)),
     "tenfold-7": Job(Layout((7,)), "", MIB, FOR_MANY_RANKS + "(?!.*one-root)", (), sizes=(25, 2501), has_tenfold=True),
     "tcp-2": Job(Layout((2,), "tcp"), "openmpi5,ucx,intel", 2 * MIB),
+    "large-tcp": Job(Layout((2,), "tcp"), "openmpi5,intel", 64 * MIB, MAIN, sizes=(6710887, 64 * MIB)),
+    "threads-tcp": Job(Layout((2,), "tcp", threads=2), "openmpi5,intel", MIB, "threaded", ("threaded",), (4, 4)),
     "hosts-7": Job(Layout((1, 2, 4)), "openmpi5,intel", MIB, FOR_MANY_RANKS, strides=(3, 6)),
     "hosts-24": Job(Layout((3, 8, 13)), "openmpi5,intel", MIB, MAIN, strides=(6, 6)),
 }
