@@ -227,3 +227,40 @@ ON_RANKS(refuses_ranks_with_different_algorithms)
     for (size_t i = 0; ranks > 1 && i < COUNT_OF(pairs); i++)
         EXPECT_ERROR(open_with("alltoallv", pairs[i][rank == 1]), SINEW_ERR_SETTING, "ALLTOALLV");
 }
+
+static _Atomic bool is_memory_out;
+
+/* Stands in for the C library's. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+__attribute__((visibility("default"))) void *reallocarray(void *memory, size_t count, size_t bytes)
+{
+    size_t total = 0;
+    if (is_memory_out || __builtin_mul_overflow(count, bytes, &total)) return NULL;
+    return realloc(memory, total + !total);
+}
+
+/* So many blocks make letters that take several turns, side by side. */
+ON_RANKS(survives_having_no_room_for_letters)
+{
+    enum { BLOCKS = 400000 };
+    int *to = allocate(BLOCKS * sizeof *to);
+    size_t *bytes = allocate(BLOCKS * sizeof *bytes);
+    sinew_inbox inbox = {0};
+    EXPECT_OK(sinew_barrier(world, NULL));
+    if (rank == 0) {
+        for (int r = 1; r < ranks; r++) EXPECT_OK(sinew_recv(world, r, 0, NULL, 0, NULL, NULL));
+        is_memory_out = true;
+        int result = sinew_exchange_sparse(world, 0, to, data, bytes, NULL, &inbox, NULL);
+        is_memory_out = false;
+        EXPECT_ERROR(result, SINEW_ERR_MEMORY, "memory");
+    } else {
+        sinew_request *request = NULL;
+        EXPECT_OK(sinew_exchange_sparse(world, BLOCKS, to, data, bytes, NULL, &inbox, &request));
+        EXPECT_OK(sinew_send(world, 0, 0, NULL, 0, NULL));
+        EXPECT_OK(sinew_wait(&request, SINEW_FOREVER));
+    }
+    EXPECT_OK(sinew_alltoall(world, data, more, 1, NULL));
+    sinew_inbox_free(&inbox);
+    free(bytes);
+    free(to);
+}

@@ -34,6 +34,8 @@ static struct sparse *state_of(struct letters *letters)
 static char *make_room(struct letters *letters, int source, size_t bytes)
 {
     struct parcel *parcel = letters_add(letters);
+    /* That one serves one letter at a time, whereas lanes fill theirs side by side. */
+    if (parcel == &letters->unkept) return NULL;
     *parcel = (struct parcel){malloc(bytes), {.source = source, .bytes = bytes}};
     if (!parcel->data) flight_fail_memory(&letters->blocks);
     return parcel->data;
