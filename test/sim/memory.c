@@ -33,7 +33,7 @@ static struct shared {
     char *start;
     size_t used;
     rank_set *holders;  /* by line: who has it in cache, */
-    rank_set *watchers; /* and who has polled it since its last atomic store */
+    rank_set *watchers; /* and who has polled it since another rank's last atomic store */
 } shared;
 
 static void *map_lazily(size_t bytes)
@@ -175,7 +175,7 @@ void *sim_store(volatile void *word)
     /* A real rank would be spinning on the word. */
     const struct host *host = sim.running->host;
     rank_set watchers = shared.watchers[line_of(word)] & ~own_bit();
-    shared.watchers[line_of(word)] = 0;
+    shared.watchers[line_of(word)] &= own_bit(); /* it may be polling another word of the line */
     for (int local = 0; watchers; local++, watchers >>= 1)
         if (watchers & 1) rank_wake(host->ranks[local]);
     rank_spend(write_lines(word, 1));
