@@ -290,6 +290,7 @@ libinternal_la_SOURCES += \
     src/util/descriptors.h \
     src/util/error.c \
     src/util/error.h \
+    src/util/file_size.h \
     src/util/handles.c \
     src/util/handles.h \
     src/util/hash.h \

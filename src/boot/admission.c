@@ -117,7 +117,7 @@ static int greet(struct lobby *lobby, int listener)
     if (lobby->count >= (size_t)lobby->absent + STRANGERS_MAX) dismiss_oldest(lobby);
 
     struct visitor *visitor = &lobby->visitors[lobby->count];
-    *visitor = (struct visitor){.challenge = {GREETING, lobby->meeting->torch_port}};
+    *visitor = (struct visitor){.challenge = {GREETING, lobby->meeting->torch_port, {0}}};
     int result = draw(visitor->challenge.nonce, sizeof visitor->challenge.nonce);
     if (result == SINEW_OK &&
         stream_write(fd, &visitor->challenge, sizeof visitor->challenge, &at_once))

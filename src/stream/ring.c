@@ -1,7 +1,7 @@
 #include "stream/ring.h"
 
-#include "transport/shm/segment.h"
 #include "util/error.h"
+#include "util/file_size.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -21,7 +21,7 @@ static int map_twice(struct stream_ring *ring, int file, uint64_t place)
 
 static int map_unshared(struct stream_ring *ring)
 {
-    int result = segment_check_size(ring->capacity);
+    int result = file_size_check(ring->capacity);
     if (result != SINEW_OK) return result;
     int file = memfd_create("sinew-stream", MFD_CLOEXEC);
     if (file < 0) return fail(SINEW_ERR_SYSTEM, "cannot open a memfd for a stream: %m");

@@ -73,6 +73,7 @@ run_tests() {
         esac
         rm -rf "$folder"
     done
-    echo "$((100 * (cases - failures) / cases))%: Checks: $cases, Failures: $failures, Errors: 0"
+    local share=$((cases ? 100 * (cases - failures) / cases : 100))
+    echo "$share%: Checks: $cases, Failures: $failures, Errors: 0"
     return $((failures ? 1 : outcome))
 }

@@ -1,7 +1,7 @@
 #include "transport/shm/blocks.h"
 
-#include "transport/shm/segment.h"
 #include "util/error.h"
+#include "util/file_size.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +27,7 @@ int blocks_allocate(struct transport *transport, size_t bytes, uint64_t *place, 
 {
     struct shm *shm = shm_of(transport);
     size_t start = round_up(max_size(shm->blocks_end, transport->segment_bytes), PLACE_ALIGNMENT);
-    int result = segment_check_size(start + bytes);
+    int result = file_size_check(start + bytes);
     if (result != SINEW_OK) return result;
     for (size_t done = 0; result == SINEW_OK && done < bytes; done += ALLOCATION_STEP) {
         off_t step = (off_t)min_size(bytes - done, ALLOCATION_STEP);

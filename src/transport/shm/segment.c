@@ -2,11 +2,11 @@
 
 #include "util/descriptors.h"
 #include "util/error.h"
+#include "util/file_size.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,17 +22,9 @@ int segment_map(int memory, size_t bytes, char **segment)
     return SINEW_OK;
 }
 
-int segment_check_size(size_t bytes)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur) return SINEW_OK;
-    return fail(SINEW_ERR_MEMORY, "shared memory counts as a file of %zu bytes: raise ulimit -f",
-                bytes);
-}
-
 int segment_create(struct shm *shm, size_t bytes)
 {
-    int result = segment_check_size(bytes);
+    int result = file_size_check(bytes);
     if (result != SINEW_OK) return result;
     shm->memory = descriptor_withhold(memfd_create("sinew", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     /* Sealed, so that no holder of the descriptor can turn an access into SIGBUS. */

@@ -9,6 +9,3 @@ void segment_destroy(struct shm *shm);
 int segment_share(struct transport *transport, size_t bytes, size_t *offset);
 
 int segment_map(int memory, size_t bytes, char **segment);
-
-/* Before the segment's file grows, since passing the limit on file sizes raises a signal. */
-int segment_check_size(size_t bytes);
