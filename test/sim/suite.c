@@ -130,7 +130,7 @@ START_TEST(the_seed_decides_the_time)
     struct trial trial = disorderly(29, 6, LOAD_SKEWED, 20000, 1);
     if (_i) trial.job.machine = *machine_named("namespaces");
     double time = trial_measure(&trial, "auto").time;
-    /* It is a difference of two clocks, so its last bits are noise. */
+    /* A process's first job starts a little later, and so its times round otherwise. */
     ck_assert_double_eq_tol(trial_measure(&trial, "auto").time, time, 1e-3);
     trial.job.seed++;
     ck_assert_double_ne_tol(trial_measure(&trial, "auto").time, time, 1e-3);
