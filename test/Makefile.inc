@@ -3,10 +3,15 @@ TEST_FLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) -I$(srcdir)/test
 AM_TESTS_ENVIRONMENT = export SINEW_MODULE_DIR='$(abs_builddir)/.libs' \
     BUILD_DIR='$(abs_builddir)' SOURCE_DIR='$(abs_srcdir)' \
     CC='$(CC)' CFLAGS='$(CFLAGS)' LDFLAGS='$(LDFLAGS)' \
+    ASAN_OPTIONS='$(SOUND_TLS)':"$$ASAN_OPTIONS" \
     LSAN_OPTIONS='$(LEAK_TRACES)':"$$LSAN_OPTIONS";
 
 # Only the slow unwinder sees through libfabric, to the call of ours that leaked.
 LEAK_TRACES = fast_unwind_on_malloc=0 malloc_context_size=8
+
+# Up to GCC 13 and LLVM 16, that interceptor now and then misreads a loaded module's thread-local
+# block, and the leak check then crashes.
+SOUND_TLS = intercept_tls_get_addr=0
 
 # For tests of the library's parts: modules report their errors to the copy in the program.
 INTERNAL_TEST_LIBS = libinternal.la $(CHECK_LIBS) -ldl

@@ -82,6 +82,7 @@ bool host_exchange_peek(struct host_exchange *exchange, size_t *sizes)
 {
     struct board *board = board_of(exchange);
     board_for_each (lane, board) {
+        __builtin_prefetch((const char *)lane->in.cell + CACHE_LINE); /* for the read to come */
         bool is_written = board->open_count && lane_stamp(lane);
         if (!is_written && board->open_count && may_yet_write(exchange, lane)) {
             exchange->collective->comm->context->waits_on_host = true;
